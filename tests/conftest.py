@@ -1,0 +1,24 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """The folder of real scans, which is not part of the project."""
+    folder = os.environ.get("ADMRI_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("ADMRI_REFERENCE_DATA is not set")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ADMRI_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
