@@ -1,0 +1,1 @@
+"""Turn scans into model inputs."""

@@ -1,0 +1,17 @@
+"""Find scans and read them. Every scan enters admri through `read_scan`."""
+
+from admri.scans.finding import find_scans, scan_files, scan_stem
+from admri.scans.geometry import check_orientation
+from admri.scans.reading import MAX_VOXELS, read_scan
+from admri.scans.volume import ScanError, Volume
+
+__all__ = [
+    "MAX_VOXELS",
+    "ScanError",
+    "Volume",
+    "check_orientation",
+    "find_scans",
+    "read_scan",
+    "scan_files",
+    "scan_stem",
+]
