@@ -1,0 +1,194 @@
+"""Divide a cohort's people among training, validation and test."""
+
+from collections.abc import Set
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from admri.cohorts.problems import Problems, a_few
+from admri.cohorts.values import TEST, TRAIN, VALIDATION
+from admri.errors import InputError
+
+_NO_TEST_SET = "--test_size 0 trains without a test set"
+
+
+def assign_splits(
+    cohort: pd.DataFrame,
+    *,
+    validation: float = 0.15,
+    test: float = 0.15,
+    seed: int = 0,
+    not_in_test: Set[str] = frozenset(),
+    balanced_test: bool = False,
+) -> pd.DataFrame:
+    """Put each person, with all their scans, in "train", "validation" or "test".
+
+    The draw is stratified on the label, balanced on sex and age, and independent of the rows' order.
+    A `split` column that is already filled is checked and kept; if it has no validation rows, they are
+    drawn from its training people.
+
+    Args:
+        cohort: What `read_cohort` returns.
+        validation: A fraction of the people or, as a whole number, a count of them.
+        test: Likewise, or 0 for no test set.
+        seed: Fixes the draw.
+        not_in_test: The `person` keys of those whom a parent model saw.
+        balanced_test: Whether the test set gets equally many people of each class.
+
+    Returns:
+        A copy of `cohort` with `split` filled.
+
+    Raises:
+        InputError: The sizes are impossible, a split would lack a class, or the cohort's own split leaks.
+
+    Example:
+        >>> paper_z = assign_splits(cohort, test=50, balanced_test=True)  # doctest: +SKIP
+    """
+    _check_size("--validation_size", validation, may_be_zero=False)
+    _check_size("--test_size", test, may_be_zero=True)
+    rng = np.random.default_rng(seed)
+    if "split" in cohort and cohort["split"].notna().any():
+        _check_own_split(cohort, not_in_test)
+        splits, test = cohort["split"], 0
+        if (splits == VALIDATION).any():
+            return cohort.copy()
+    else:
+        splits = pd.Series(TRAIN, index=cohort.index)
+
+    people = _line_up(cohort[splits == TRAIN], rng)
+    test_count = _count(test, len(people), step=2 if balanced_test else 1)
+    validation_count = _count(validation, len(people))
+    _check_enough(people, validation_count, test_count)
+
+    tested = _draw_test(people, test_count, not_in_test, balanced_test, rng) if test_count else []
+    rest = people.drop(tested)
+    validated = _draw(rest, _quotas(rest, validation_count, spare=1), rng)
+    splits = splits.mask(cohort["person"].isin(tested), TEST)
+    return cohort.assign(split=splits.mask(cohort["person"].isin(validated), VALIDATION))
+
+
+def check_split_column(cohort: pd.DataFrame, problems: Problems) -> None:
+    """Record unknown splits, gaps in the column and people who are in two splits."""
+    splits = cohort["split"]
+    given, known = splits.notna(), splits.isin([TRAIN, VALIDATION, TEST])
+    problems.add_cells("Unknown split", splits[given & ~known], "Write train, validation or test.")
+    if given.any():
+        problems.add_cells(
+            "The split column is partly blank",
+            splits[~given].fillna(""),
+            "Fill every row, or remove the column to have the splits drawn.",
+        )
+    placed = cohort[known].dropna(subset="person").groupby("person")
+    leaking = placed["split"].transform("nunique") > 1
+    problems.add_cells(
+        "A person is in two splits",
+        placed["subject"].transform("first")[leaking],
+        "Put all of a person's scans in one split, or the results will be too good.",
+    )
+
+
+def _check_size(option: str, size: object, *, may_be_zero: bool) -> None:
+    if isinstance(size, Real) and not isinstance(size, bool):
+        value = float(size)
+        if 0 < value < 1 or (value >= 2 and value.is_integer()) or (value == 0 and may_be_zero):
+            return
+    raise InputError(
+        f"{option} must be {'0, ' if may_be_zero else ''}a fraction between 0 and 1, or a whole number of "
+        f"people from 2 (one of each class), but is {size!r}."
+    )
+
+
+def _check_own_split(cohort: pd.DataFrame, not_in_test: Set[str]) -> None:
+    problems = Problems("The table's split column")
+    check_split_column(cohort, problems)
+    for split in (TRAIN, VALIDATION):
+        classes = cohort.loc[cohort["split"] == split, "label"].nunique()
+        if classes == 1 or (classes == 0 and split == TRAIN):
+            problems.add(
+                f"The {split} split has {'one class only' if classes else 'no rows'}. It needs at least "
+                "1 person of each class: move some there, or remove the column to have the splits drawn."
+            )
+    seen = cohort[(cohort["split"] == TEST) & cohort["person"].isin(not_in_test)].drop_duplicates("person")
+    if len(seen):
+        problems.add(
+            f"The pretrained model has seen these people of the test split: "
+            f"{a_few(sorted(seen['subject']), most=20)}. Move them to train, or remove them."
+        )
+    problems.raise_if_any()
+
+
+def _line_up(scans: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """Return a row for each person, with their class, sorted so that neighbours are alike."""
+    by_person = scans.reindex(columns=["person", "label", "sex", "age"]).sort_values("sex").groupby("person")
+    people = by_person.agg(label=("label", "max"), sex=("sex", "first"), age=("age", "min"))
+    people["converts"] = by_person["label"].nunique() > 1
+    people["lot"] = rng.permutation(len(people))
+    # Someone whose label changes can stand for either class, so they make up the smaller one.
+    surplus = max(0, people["label"].sum() - (len(people) + 1) // 2)
+    people.loc[people[people["converts"]].nsmallest(surplus, "lot").index, "label"] = 0
+    return people.sort_values(["converts", "sex", "age", "lot"])
+
+
+def _class_sizes(people: pd.DataFrame) -> np.ndarray:
+    return np.bincount(people["label"], minlength=2)
+
+
+def _count(size: float, people: int, *, step: int = 1) -> int:
+    """Turn a size into a number of people: a multiple of `step`, and enough for both classes."""
+    return max(2, step * round(size * people / step)) if 0 < size < 1 else int(size)
+
+
+def _check_enough(people: pd.DataFrame, validation_count: int, test_count: int) -> None:
+    sizes = _class_sizes(people)
+    needed, per_class = validation_count + test_count + 2, 3 if test_count else 2
+    if len(people) < needed or sizes.min() < per_class:
+        for_test = f", {test_count} for test" if test_count else ""
+        remedy = f" or --test_size ({_NO_TEST_SET})" if test_count else ""
+        raise InputError(
+            f"Too few people to split: there are {sizes[0]} of the first class and {sizes[1]} of the second. "
+            f"At least {needed} are needed ({validation_count} for validation{for_test} and 2 for training), "
+            f"with {per_class} of each class. Add people, or lower --validation_size{remedy}."
+        )
+
+
+def _quotas(people: pd.DataFrame, count: int, *, spare: int) -> np.ndarray:
+    """Share `count` between the classes in proportion, taking at least 1 of each and leaving `spare`."""
+    sizes = _class_sizes(people)
+    fewest, most = max(1, count - (sizes[0] - spare)), min(count - 1, sizes[1] - spare)
+    positives = np.clip(round(count * sizes[1] / len(people)), fewest, most)
+    return np.array([count - positives, positives])
+
+
+def _draw_test(
+    people: pd.DataFrame, count: int, not_in_test: Set[str], balanced: bool, rng: np.random.Generator
+) -> list[str]:
+    quotas = np.full(2, count // 2) if balanced else _quotas(people, count, spare=2)
+    if quotas.sum() != count:
+        raise InputError(f"A balanced test set needs an even --test_size, but it is {count}.")
+    if (smaller := _class_sizes(people).min()) < count // 2 + 2 and balanced:
+        raise InputError(
+            f"A balanced test set of {count} needs {count // 2 + 2} people of each class, with training and "
+            f"validation, but one class has {smaller}. Lower --test_size."
+        )
+    unseen = people[~people.index.isin(not_in_test)]
+    left = _class_sizes(unseen)
+    if (left < quotas).any():
+        raise InputError(
+            f"The pretrained model has seen {len(people) - len(unseen)} of these {len(people)} people "
+            f"({a_few(sorted(people.index.difference(unseen.index)))}), so they cannot be tested on. "
+            f"The test set needs {quotas[0]} + {quotas[1]} others of the two classes, and {left[0]} + "
+            f"{left[1]} are left. Add people or lower --test_size; {_NO_TEST_SET}."
+        )
+    return _draw(unseen, quotas, rng)
+
+
+def _draw(people: pd.DataFrame, quotas: np.ndarray, rng: np.random.Generator) -> list[str]:
+    """Cut each class's line-up into equal stretches and take one person from each, for balance."""
+    drawn: list[str] = []
+    for label, quota in enumerate(quotas):
+        line = people.index[people["label"] == label]
+        # The random shift spreads the stretches that are one person longer without favouring either end.
+        edges = (np.arange(quota + 1) * len(line) + rng.integers(quota)) // quota
+        drawn.extend(line[rng.integers(edges[:-1], edges[1:])])
+    return drawn

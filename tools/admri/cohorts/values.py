@@ -1,0 +1,67 @@
+"""Understand the cells of a participant table: blanks, classes, sex, age and split."""
+
+import json
+import re
+from pathlib import Path
+
+from admri.cohorts.tables import column_key, fold
+from admri.errors import InputError
+
+TRAIN, VALIDATION, TEST = "train", "validation", "test"
+
+_BLANKS = {"", "n/a", "#n/a", "na", "<na>", "nan", "null", "-", "."}
+_SEXES = {"f": "F", "female": "F", "woman": "F", "m": "M", "male": "M", "man": "M"}
+_SPLITS = {
+    **dict.fromkeys(["train", "training"], TRAIN),
+    **dict.fromkeys(["validation", "val", "valid"], VALIDATION),
+    **dict.fromkeys(["test", "testing"], TEST),
+}
+_NUMBER = r"\d+(?:[.,]\d+)?(?:e[+-]?\d+)?"
+_AGE = re.compile(rf"({_NUMBER})(?:\s*[-–]\s*({_NUMBER}))?\s*\+?\s*(?:y|yrs?|years?)?")
+_OLDEST_AGE = 125
+
+
+def is_blank(cell: str) -> bool:
+    """Tell whether a cell is empty or holds a mark for "not known", such as BIDS's `n/a`."""
+    return fold(cell) in _BLANKS
+
+
+def category_key(cell: str) -> str:
+    """Return a key under which `AD` equals `ad`, and the code `1` equals `1.0`."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", fold(cell))
+
+
+def parse_sex(cell: str) -> str | None:
+    """Return "F" or "M", or None for anything else. Numbers are never guessed: studies disagree on them."""
+    return _SEXES.get(fold(cell))
+
+
+def parse_split(cell: str) -> str | None:
+    """Return "train", "validation" or "test", or None for anything else."""
+    return _SPLITS.get(fold(cell))
+
+
+def parse_age(cell: str) -> float | None:
+    """Return an age in years, or None. BIDS's capped `89+` is 89, and a bin such as `20-25` is its middle."""
+    match = _AGE.fullmatch(fold(cell))
+    if not match:
+        return None
+    low, high = (float(bound.replace(",", ".")) for bound in match.groups(default=match[1]))
+    return (low + high) / 2 if low <= high <= _OLDEST_AGE else None
+
+
+def read_levels(sidecar: Path, column: str) -> dict[str, str]:
+    """Return what a BIDS sidecar says a column's codes mean, by `category_key`; empty if it is silent."""
+    if not sidecar.is_file():
+        return {}
+    try:
+        entries = {column_key(name): entry for name, entry in json.loads(sidecar.read_bytes()).items()}
+        levels = entries.get(column_key(column), {}).get("Levels", {})
+        return {
+            category_key(code): str(meaning.get("Description") if isinstance(meaning, dict) else meaning)
+            for code, meaning in levels.items()
+        }
+    except (OSError, ValueError, AttributeError) as error:
+        raise InputError(
+            f"Cannot read the codes of {column!r} from {sidecar} ({error}). Mend or remove that file."
+        ) from error
