@@ -1,0 +1,8 @@
+"""3D classification networks for brain MRI. They need torch and nothing else."""
+
+from shared_networks.base import Classifier, SettingsError
+from shared_networks.convnet import ConvNet3D4
+from shared_networks.cvvt import CVVT
+from shared_networks.nit import NiT
+
+__all__ = ["CVVT", "Classifier", "ConvNet3D4", "NiT", "SettingsError"]

@@ -1,0 +1,67 @@
+"""What every network offers beside its forward pass."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor, nn
+
+
+class SettingsError(ValueError):
+    """A network was asked for with settings that it cannot have."""
+
+
+class Classifier(nn.Module):
+    """Maps scans (batch, 1, *input_size) to logits (batch, classes) through a last layer named `head`.
+
+    Attributes:
+        input_size: The scans' size in voxels.
+        fast: Whether to take the fast path. Both paths compute one function from the same parameters.
+    """
+
+    if TYPE_CHECKING:  # TorchScript rejects an annotated submodule
+        head: nn.Linear
+
+    def __init__(self, input_size: Sequence[int], *, smallest: int, fast: bool) -> None:
+        super().__init__()
+        if len(input_size) != 3 or min(input_size) < smallest:
+            raise SettingsError(
+                f"{type(self).__name__} needs three axes of at least {smallest} voxels, got {tuple(input_size)}."
+            )
+        self.input_size = [int(size) for size in input_size]
+        self.fast = fast
+
+    def forward(self, scans: Tensor) -> Tensor:
+        # Kept apart from the condition below, because TorchScript skips only this form.
+        if not torch.jit.is_scripting():  # noqa: SIM102
+            if self._takes_fast_path(scans):
+                return self.head(self.fast_features(scans))
+        return self.head(self.features(scans))
+
+    def features(self, scans: Tensor) -> Tensor:
+        """Return the head's input by plain layers: the reference in tests, and what is exported."""
+        raise NotImplementedError
+
+    @torch.jit.unused
+    def fast_features(self, scans: Tensor) -> Tensor:
+        """Return what `features` returns, sooner."""
+        raise NotImplementedError
+
+    def layer_groups(self) -> list[list[nn.Parameter]]:
+        """Return every parameter once, grouped from input to head, for layer-wise rate decay."""
+        raise NotImplementedError
+
+    @torch.jit.unused
+    def _takes_fast_path(self, scans: Tensor) -> bool:
+        if torch.jit.is_tracing() or torch.compiler.is_exporting():
+            return False
+        if list(scans.shape[1:]) != [1, *self.input_size]:
+            raise ValueError(
+                f"{type(self).__name__} was built for scans of shape (batch, 1, "
+                f"{', '.join(map(str, self.input_size))}), got {tuple(scans.shape)}."
+            )
+        return self.fast
+
+
+def parameters_of(*parts: nn.Module | nn.Parameter) -> list[nn.Parameter]:
+    return [p for part in parts for p in (part.parameters() if isinstance(part, nn.Module) else [part])]

@@ -1,0 +1,112 @@
+"""The transformer encoder that every transformer here shares."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from shared_networks.base import Classifier, SettingsError, parameters_of
+
+
+class Attention(nn.Module):
+    """Multi-head self-attention whose head size is independent of the width."""
+
+    def __init__(self, width: int, *, heads: int, head_size: int, qkv_bias: bool) -> None:
+        super().__init__()
+        self.heads = heads
+        self.head_size = head_size
+        self.qkv = nn.Linear(width, 3 * heads * head_size, bias=qkv_bias)
+        self.projection = nn.Linear(heads * head_size, width)
+
+    def forward(self, tokens: Tensor, class_token_only: bool) -> Tensor:
+        qkv = self.qkv(tokens).unflatten(-1, (3, self.heads, self.head_size))
+        queries, keys, values = qkv.permute(2, 0, 3, 1, 4).unbind(0)
+        if class_token_only:
+            queries = queries[:, :, :1]
+        return self.projection(
+            F.scaled_dot_product_attention(queries, keys, values).transpose(1, 2).flatten(2)
+        )
+
+
+class Layer(nn.Module):
+    """A pre-norm transformer layer."""
+
+    def __init__(self, attention: Attention, *, width: int, mlp_size: int, dropout: float) -> None:
+        super().__init__()
+        self.attention_norm = nn.LayerNorm(width)
+        self.attention = attention
+        self.mlp_norm = nn.LayerNorm(width)
+        self.expand = nn.Linear(width, mlp_size)
+        self.contract = nn.Linear(mlp_size, width)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, tokens: Tensor, class_token_only: bool = False) -> Tensor:
+        attended = self.attention(self.attention_norm(tokens), class_token_only)
+        tokens = (tokens[:, :1] if class_token_only else tokens) + self.dropout(attended)
+        hidden = self.dropout(F.gelu(self.expand(self.mlp_norm(tokens))))
+        return tokens + self.dropout(self.contract(hidden))
+
+
+class Encoder(nn.Module):
+    """Prepends a class token to (batch, tokens, width), adds learned positions and runs the layers."""
+
+    def __init__(
+        self,
+        *,
+        tokens: int,
+        width: int,
+        layers: int,
+        heads: int,
+        head_size: int,
+        mlp_size: int,
+        qkv_bias: bool,
+        dropout: float = 0.0,
+        embedding_dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        if min(layers, heads) < 1:
+            raise SettingsError(f"layers and heads must be at least 1, got {layers} and {heads}.")
+        self.class_token = nn.Parameter(nn.init.trunc_normal_(torch.empty(1, 1, width), std=0.02))
+        self.positions = nn.Parameter(nn.init.trunc_normal_(torch.empty(1, tokens + 1, width), std=0.02))
+        self.dropout = nn.Dropout(embedding_dropout)
+        self.layers = nn.ModuleList(
+            Layer(
+                Attention(width, heads=heads, head_size=head_size, qkv_bias=qkv_bias),
+                width=width,
+                mlp_size=mlp_size,
+                dropout=dropout,
+            )
+            for _ in range(layers)
+        )
+        self.norm = nn.LayerNorm(width)
+
+    def forward(self, tokens: Tensor, class_token_only: bool = False) -> Tensor:
+        """With `class_token_only`, the last layer attends and runs its MLP for that token alone."""
+        tokens = torch.cat([self.class_token.expand(tokens.shape[0], -1, -1), tokens], dim=1)
+        tokens = self.dropout(tokens + self.positions)
+        for depth, layer in enumerate(self.layers):
+            tokens = layer(tokens, class_token_only and depth == len(self.layers) - 1)
+        return self.norm(tokens)
+
+
+class TransformerClassifier(Classifier):
+    """An `embedding` from scans to tokens, the `encoder`, and a linear `head` on the class token."""
+
+    def features(self, scans: Tensor) -> Tensor:
+        return self.encoder(self.embedding(scans))[:, 0]
+
+    @torch.jit.unused
+    def fast_features(self, scans: Tensor) -> Tensor:
+        return self.encoder(self.embedding(scans), class_token_only=True)[:, 0]
+
+    def layer_groups(self) -> list[list[nn.Parameter]]:
+        encoder = self.encoder
+        return [
+            parameters_of(self.embedding, encoder.class_token, encoder.positions),
+            *map(parameters_of, encoder.layers),
+            parameters_of(encoder.norm, self.head),
+        ]
+
+    def _assemble(self, embedding: nn.Module, encoder: Encoder, classes: int) -> None:
+        self.embedding = embedding
+        self.encoder = encoder
+        self.head = nn.Linear(encoder.positions.shape[-1], classes)

@@ -1,0 +1,1 @@
+"""Faster ways to compute what the plain layers compute. They hold no parameters of their own."""

@@ -1,0 +1,126 @@
+"""Convolve, pool and take the moments of a one-channel scan without storing the convolution's output.
+
+Channel c's output is w_c · p for the 27-voxel patch p. Its mean is therefore w_c · μ and its variance
+w_cᵀ Σ w_c, where μ and Σ are the mean and covariance of the patches.
+"""
+
+from itertools import product
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from shared_networks.fast.tiles import CELL, slabs, tiles_of
+
+TAPS = 27
+_CELLS_IN_CACHE = 768
+
+
+def pool_first_block(scan: Tensor, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the pooled convolution (d, h, w, C) of a scan (D, H, W), and each channel's mean and variance.
+
+    Gradients flow to `weight`, and not to `scan`.
+    """
+    with torch.autocast(scan.device.type, enabled=False):
+        padded = F.pad(scan.to(weight.dtype), (1,) * 6)
+        kernels = weight.flatten(1)
+        mean, covariance = _patch_moments(padded)
+        exact = kernels.double()
+        variance = (exact @ covariance * exact).sum(1).clamp_min(0)
+        pooled = _PooledConvolution.apply(padded, kernels, torch.is_grad_enabled())
+        return pooled, (exact @ mean).to(weight.dtype), variance.to(weight.dtype)
+
+
+def _patch_moments(padded: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the mean (27) and covariance (27, 27) of all patches, in float64."""
+    sums = padded.new_zeros(TAPS, dtype=torch.float64)
+    products = padded.new_zeros(TAPS, TAPS, dtype=torch.float64)
+    shape = [size - 2 for size in padded.shape]
+    # The pool drops the border that 3 does not divide, but the norm counts it.
+    spans = [((0, size - size % CELL), (size - size % CELL, size)) for size in shape]
+    for region in product(*spans):
+        if all(start < stop for start, stop in region):
+            part = padded[tuple(slice(start, stop + 2) for start, stop in region)]
+            part_sums, part_products = _patch_sums(part)
+            sums += part_sums
+            products += part_products
+    count = shape[0] * shape[1] * shape[2]
+    mean = sums / count
+    return mean, products / count - torch.outer(mean, mean)
+
+
+def _patch_sums(part: Tensor) -> tuple[Tensor, Tensor]:
+    """Sum p and p pᵀ over the patches. Those of a cell overlap, so one Gram matrix of tiles holds them all."""
+    cell = [min(CELL, size - 2) for size in part.shape]
+    tiles = part
+    for axis, step in enumerate(cell):
+        tiles = tiles.unfold(axis, step + 2, step)
+    tile_shape = tiles.shape[3:]
+    voxels = tile_shape.numel()
+    sums = part.new_zeros(voxels, dtype=torch.float64)
+    gram = part.new_zeros(voxels, voxels, dtype=torch.float64)
+    for slab in slabs(tiles, cells_on_cpu=4096):
+        columns = tiles[slab].permute(3, 4, 5, 0, 1, 2).reshape(voxels, -1).double()
+        sums += columns.sum(1)
+        gram.addmm_(columns, columns.T)
+    taps = _windows(torch.arange(voxels, device=part.device).view(tile_shape)).reshape(-1, TAPS)
+    return sums[taps].sum(0), gram[taps[:, :, None], taps[:, None, :]].sum(0)
+
+
+def _windows(tile: Tensor) -> Tensor:
+    return tile.unfold(0, 3, 1).unfold(1, 3, 1).unfold(2, 3, 1)
+
+
+def _patches(tiles: Tensor) -> Tensor:
+    """Lay tiles out as (tap, position in the cell × cell). With cells last, the big copy moves long runs."""
+    columns = tiles.permute(3, 4, 5, 0, 1, 2).contiguous().flatten(3)
+    return _windows(columns).permute(4, 5, 6, 0, 1, 2, 3).reshape(TAPS, -1)
+
+
+class _PooledConvolution(torch.autograd.Function):
+    """A matrix product and a maximum, slab by slab. The backward pass needs one byte for each winner."""
+
+    @staticmethod
+    def forward(ctx: Any, padded: Tensor, kernels: Tensor, keep_winners: bool) -> Tensor:
+        tiles = tiles_of(padded)
+        channels = len(kernels)
+        pooled = padded.new_empty(*tiles.shape[:3], channels)
+        winners = torch.empty_like(pooled, dtype=torch.uint8) if keep_winners else None
+        for slab in slabs(tiles, cells_on_cpu=_CELLS_IN_CACHE):
+            outputs = (_patches(tiles[slab]).T @ kernels.T).view(CELL**3, -1, channels)
+            if winners is None:
+                torch.amax(outputs, 0, out=pooled[slab].view(-1, channels))
+            else:
+                _max_over_positions(
+                    outputs, pooled[slab].view(-1, channels), winners[slab].view(-1, channels)
+                )
+        ctx.save_for_backward(padded, winners)
+        return pooled
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, None]:
+        padded, winners = ctx.saved_tensors
+        tiles = tiles_of(padded)
+        channels = gradient.shape[-1]
+        total = gradient.new_zeros(TAPS, channels)
+        for slab in slabs(tiles, cells_on_cpu=_CELLS_IN_CACHE):
+            cells = gradient[slab].reshape(1, -1, channels)
+            spread = cells.new_zeros(CELL**3, *cells.shape[1:])
+            spread.scatter_(0, winners[slab].view_as(cells).long(), cells)
+            total.addmm_(_patches(tiles[slab]), spread.view(-1, channels))
+        return None, total.T, None
+
+
+def _max_over_positions(outputs: Tensor, maxima: Tensor, winners: Tensor) -> None:
+    if outputs.is_cpu:
+        # Tensor.max is scalar code on a CPU, while the channels-last pool is vectorised.
+        cells = outputs.shape[1]
+        values, indices = F.max_pool2d(outputs[None].permute(0, 3, 1, 2), (CELL**3, 1), return_indices=True)
+        values = values[0, :, 0].T
+        positions = indices[0, :, 0].T.add(0.5).div_(cells)  # the cast to bytes rounds down
+    else:
+        values, positions = outputs.max(0)
+    maxima.copy_(values)
+    winners.copy_(positions)

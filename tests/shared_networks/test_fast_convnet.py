@@ -1,0 +1,142 @@
+"""ConvNet3D-4's fast path against the plain layers in float64."""
+
+import copy
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional as F
+
+from shared_networks import ConvNet3D4
+from shared_networks.fast.first_block import pool_first_block
+from shared_networks.fast.pooling import pool_with_moments
+from shared_networks.fast.winograd import winograd_convolution
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+shapes = st.tuples(*[st.integers(3, 14)] * 3)
+
+
+def randn(*shape):
+    return torch.randn(*shape, dtype=torch.float64)
+
+
+def convolve(volume, weight):
+    return F.conv3d(volume.movedim(-1, 0), weight, padding=1).movedim(0, -1)
+
+
+def pool_and_moments(volume):
+    pooled = F.max_pool3d(volume.movedim(-1, 0), 3).movedim(0, -1)
+    return pooled, volume.mean((0, 1, 2)), volume.var((0, 1, 2), correction=0)
+
+
+def assert_same_function(actual, expected, inputs):
+    weights = [torch.randn_like(output) for output in expected]
+    torch.testing.assert_close(
+        (actual, torch.autograd.grad(actual, inputs, weights)),
+        (expected, torch.autograd.grad(expected, inputs, weights)),
+        rtol=1e-9,
+        atol=1e-9,
+    )
+
+
+@given(shapes)
+def test_first_block(shape):
+    torch.manual_seed(0)
+    scan, weight = randn(*shape) + 3, randn(5, 1, 3, 3, 3).requires_grad_()
+    expected = pool_and_moments(convolve(scan[..., None], weight))
+    assert_same_function(pool_first_block(scan, weight), expected, [weight])
+
+
+@given(shapes)
+def test_pooling(shape):
+    torch.manual_seed(0)
+    volume = randn(*shape, 4).requires_grad_()
+    assert_same_function(pool_with_moments(volume), pool_and_moments(volume), [volume])
+
+
+@given(shapes | st.just((4, 50, 41)))
+def test_winograd(shape):
+    torch.manual_seed(0)
+    inputs = [randn(*shape, 3).requires_grad_(), randn(5, 3, 3, 3, 3).requires_grad_()]
+    assert_same_function((winograd_convolution(*inputs),), (convolve(*inputs),), inputs)
+
+
+def awkward_case(size=(83, 91, 85), channels=(12, 20, 24, 40), batch=2, dropout=0.4):
+    """Negative scales, a constant background that ties in the pool, and sizes that 3 does not divide."""
+    torch.manual_seed(0)
+    network = ConvNet3D4(input_size=size, channels=channels, embedding_size=16, dropout=dropout)
+    for block in network.blocks:
+        torch.nn.init.normal_(block.norm.weight)
+        torch.nn.init.normal_(block.norm.bias, std=0.3)
+    scans = torch.rand(batch, 1, *size)
+    scans[:, :, :30] = 0
+    scans[:, :, :, 60:] = 0.25
+    return network, scans
+
+
+def logits_and_gradients(network, scans):
+    torch.manual_seed(1)
+    logits = network(scans)
+    labels = torch.arange(len(scans), device=scans.device) % 2
+    gradients = torch.autograd.grad(F.cross_entropy(logits, labels), list(network.parameters()))
+    return [tensor.detach().cpu().double() for tensor in (logits, *gradients)]
+
+
+def reference(network, scans):
+    plain = copy.deepcopy(network).double()
+    plain.fast = False
+    return logits_and_gradients(plain, scans.double())
+
+
+def relative_errors(actual, expected):
+    return [float((a - e).norm() / e.norm()) for a, e in zip(actual, expected, strict=True)]
+
+
+@pytest.fixture(scope="module", params=["training", "inference"])
+def case(request):
+    network, scans = awkward_case()
+    network.train(request.param == "training")
+    return network, scans, reference(network, scans)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+def test_whole_network_in_float64(case, device):
+    network, scans, expected = case
+    actual = logits_and_gradients(copy.deepcopy(network).double().to(device), scans.double().to(device))
+    assert max(relative_errors(actual, expected)) < 1e-9
+
+
+def test_whole_network_in_float32(case):
+    network, scans, expected = case
+    logits, *gradients = relative_errors(logits_and_gradients(network, scans), expected)
+    assert logits < 1e-4
+    assert max(gradients) < 1e-3
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+def test_mixed_precision_stays_close(case, device):
+    network, scans, expected = case
+    with torch.autocast(device, torch.bfloat16):
+        torch.manual_seed(1)
+        network = copy.deepcopy(network).to(device)
+        logits = network(scans.to(device)).float()
+    F.cross_entropy(logits, torch.arange(2, device=device)).backward()
+    torch.testing.assert_close(
+        logits.detach().cpu().double().softmax(1), expected[0].softmax(1), atol=0.01, rtol=0
+    )
+    for parameter, gradient in zip(network.parameters(), expected[1:], strict=True):
+        assert F.cosine_similarity(parameter.grad.cpu().double().flatten(), gradient.flatten(), dim=0) > 0.9
+
+
+def test_a_block_that_loses_every_channel():
+    network, scans = awkward_case(channels=(2, 2, 2, 2), batch=1, dropout=0.999)
+    actual = logits_and_gradients(copy.deepcopy(network).double(), scans.double())
+    torch.testing.assert_close(actual, reference(network, scans))
+
+
+@pytest.mark.slow
+def test_full_size_scan_in_float64():
+    network, scans = awkward_case(size=(169, 208, 179), channels=(16, 16, 24, 40), batch=1)
+    actual = logits_and_gradients(copy.deepcopy(network).double(), scans.double())
+    assert max(relative_errors(actual, reference(network, scans))) < 1e-9

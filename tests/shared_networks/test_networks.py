@@ -1,0 +1,112 @@
+"""What must hold for every network."""
+
+import subprocess
+import sys
+from functools import partial
+
+import pytest
+import torch
+
+from shared_networks import CVVT, ConvNet3D4, NiT
+
+SMALL = {
+    "convnet": partial(ConvNet3D4, input_size=(81, 83, 82), channels=(4, 6, 8, 10), embedding_size=8),
+    "cvvt": partial(CVVT, input_size=(21, 20, 23)),
+    "nit": partial(NiT, input_size=(16, 24, 8), layers=2, heads=2),
+}
+
+
+@pytest.fixture(params=SMALL)
+def network(request):
+    torch.manual_seed(0)
+    return SMALL[request.param]().eval()
+
+
+def scans_for(network, batch=2):
+    return torch.rand(batch, 1, *network.input_size)
+
+
+def count(module):
+    return sum(parameter.numel() for parameter in module.parameters())
+
+
+@pytest.mark.parametrize(
+    ("build", "parameters"),
+    [
+        (ConvNet3D4, 7_633_922),
+        (CVVT, 7_201_794),
+        (NiT, 5_121_282),
+        (partial(NiT, layers=3, heads=2), 1_772_034),
+    ],
+)
+def test_parameter_counts(build, parameters):
+    assert count(build()) == parameters
+
+
+def test_cvvt_stem_follows_the_input_size():
+    full, laptop = CVVT().embedding, CVVT(input_size=(85, 104, 90)).embedding
+    assert count(full) == 1_846_912
+    assert full.stem[-1][0].kernel_size == (2, 4, 3)
+    assert [layer[0].stride[0] for layer in laptop.stem[:4]] == [2, 2, 2, 1]
+
+
+def test_both_paths_give_the_same_logits_and_gradients(network):
+    network.double()
+    scans = scans_for(network).double()
+    results = []
+    for network.fast in (True, False):
+        logits = network(scans)
+        results.append((logits, torch.autograd.grad(logits.square().sum(), list(network.parameters()))))
+    torch.testing.assert_close(*results, rtol=1e-8, atol=1e-10)
+
+
+def test_a_scan_scores_the_same_alone_and_in_a_batch(network):
+    scans = scans_for(network)
+    with torch.no_grad():
+        torch.testing.assert_close(network(scans)[1:], network(scans[1:]))
+
+
+def test_gradient_reaches_the_scan(network):
+    scans = scans_for(network, batch=1).requires_grad_()
+    gradients = []
+    for network.fast in (True, False):
+        gradients.append(torch.autograd.grad(network(scans)[0, 1], scans)[0])
+    assert gradients[0].abs().max() > 0
+    torch.testing.assert_close(*gradients)
+
+
+def test_layer_groups_hold_each_parameter_once_and_end_with_the_head(network):
+    groups = network.layer_groups()
+    assert sorted(id(p) for group in groups for p in group) == sorted(map(id, network.parameters()))
+    assert groups[-1][-1] is network.head.bias
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_torchscript_takes_the_plain_path(network):
+    scans = scans_for(network)
+    with torch.no_grad():
+        torch.testing.assert_close(torch.jit.script(network)(scans), network(scans), rtol=1e-3, atol=1e-4)
+
+
+def test_another_scan_size_is_refused(network):
+    with pytest.raises(ValueError, match=r"built for scans of shape .* got \(1, 1, 90, 90, 90\)"):
+        network(torch.zeros(1, 1, 90, 90, 90))
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (partial(ConvNet3D4, input_size=(57, 70, 60)), "at least 81 voxels"),
+        (partial(ConvNet3D4, channels=(8, 8)), "four positive widths"),
+        (partial(CVVT, size="huge"), "tiny, small, base"),
+        (partial(NiT, input_size=(80, 80, 81)), "must divide"),
+    ],
+)
+def test_bad_settings_are_named(build, message):
+    with pytest.raises(ValueError, match=message):
+        build()
+
+
+def test_networks_import_without_admri_or_monai():
+    code = "import sys, shared_networks; print({'admri', 'monai'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
