@@ -1,0 +1,48 @@
+"""Describe who was scored, in aggregates that single nobody out."""
+
+from collections.abc import Callable
+
+import pandas as pd
+
+SMALLEST_GROUP = 5
+
+
+def describe(scores: pd.DataFrame) -> dict[str, list[str]]:
+    """Return table rows by title, each with a cell for the negative class, the positive class and all.
+
+    Each person counts once, at their mean age. A row with nothing known is left out.
+    """
+    scans = scores.reindex(columns=["person", "label", "age", "sex", "site"])
+    scans["age"] = pd.to_numeric(scans["age"], errors="coerce").astype(float)
+    groups = [scans[scans["label"] == 0], scans[scans["label"] == 1], scans]
+    people = [group.groupby("person", observed=True).agg({"age": "mean", "sex": "first"}) for group in groups]
+    rows = {
+        "Age, mean ± SD": _cells([group["age"] for group in people], _mean_and_spread),
+        "Sex": _cells([group["sex"] for group in people], _tally),
+        "Sites": [str(group["site"].nunique() or "–") for group in groups],
+    }
+    return {title: cells for title, cells in rows.items() if set(cells) != {"–"}}
+
+
+def _cells(groups: list[pd.Series], summarise: Callable[[pd.Series], str]) -> list[str]:
+    # An average of a few people is close to their own data. The whole row goes, because a subtraction would
+    # recover one cell from the other two.
+    withhold = any(0 < group.count() < SMALLEST_GROUP for group in groups)
+
+    def cell(group: pd.Series) -> str:
+        if not group.count():
+            return "–"
+        if withhold:
+            return "withheld"
+        unknown = group.isna().sum()
+        return summarise(group.dropna()) + (f" ({unknown:,} unknown)" if unknown else "")
+
+    return [cell(group) for group in groups]
+
+
+def _mean_and_spread(values: pd.Series) -> str:
+    return f"{values.mean():.1f} ± {values.std():.1f}"
+
+
+def _tally(values: pd.Series) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in sorted(values.astype(str).value_counts().items()))

@@ -1,0 +1,120 @@
+"""95% intervals from a Bayesian bootstrap over people, with Jeffreys' prior.
+
+Each resample gives every person a random weight, which all of that person's scans share. A plain bootstrap
+of a perfect result is perfect every time, so half an imaginary person is added to each cell of the confusion
+matrix. With one scan a person, sensitivity, specificity and precision then get Jeffreys' binomial interval.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NotRequired, TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from admri.evaluation.metrics import METRIC_TITLES, Floats, Labels, ScoreError, Sweep, checked
+
+LEVEL = 0.95
+RESAMPLES = 2000
+SEED = 0
+
+_PRIOR_PEOPLE = 0.5
+# A true positive, a false negative, a false positive and a true negative at any threshold.
+_PRIOR_LABELS = np.array([True, True, False, False])
+_PRIOR_SCORES = np.array([np.inf, -np.inf, np.inf, -np.inf])
+_RANKING_METRICS = ("auc", "average_precision")
+_WEIGHTS_PER_BATCH = 2**17  # Keeps memory flat, and the arrays in the processor's cache.
+
+
+class Estimate(TypedDict):
+    """A metric and its interval. An undefined one has None for all three, and a reason."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    reason: NotRequired[str]
+
+
+def estimate_metrics(
+    labels: ArrayLike,
+    scores: ArrayLike,
+    people: ArrayLike,
+    *,
+    threshold: float,
+    resamples: int = RESAMPLES,
+    seed: int = SEED,
+) -> dict[str, Estimate]:
+    """Return every metric with its 95% interval.
+
+    Args:
+        labels: 0 or 1 for each scan.
+        scores: Each scan's score.
+        people: Whose each scan is.
+        threshold: A scan is called positive when its score is at least this.
+        resamples: How many weightings of the people to draw.
+        seed: Seeds the weightings.
+
+    Raises:
+        ScoreError: If the labels or scores are unusable, or the threshold is not finite.
+    """
+    truth, values = checked(labels, scores)
+    if not math.isfinite(threshold):
+        raise ScoreError(f"The threshold must be a finite number, got {threshold}.")
+    person_of_scan = np.unique(np.asarray(people), return_inverse=True)[1]
+    observed = Sweep.over(truth, values).metrics(threshold)
+    reasons = _undefined(truth, values >= threshold)
+    padded, plain = [], []
+    for with_prior, without_prior in _resample(truth, values, person_of_scan, resamples, seed):
+        padded.append(with_prior.metrics(threshold))
+        plain.append(without_prior.metrics(threshold))
+
+    def estimate(name: str) -> Estimate:
+        if name in reasons:
+            return {"value": None, "low": None, "high": None, "reason": reasons[name]}
+        value = float(observed[name])
+        low, high = _limits([batch[name] for batch in padded])
+        if name in _RANKING_METRICS:
+            # An imaginary mistake is ranked wrongly against everyone. That guards the lower limit well, but
+            # would hold the upper one below the truth for a nearly perfect model.
+            high = max(high, _limits([batch[name] for batch in plain])[1])
+        # The prior keeps every draw short of 0 and 1, which the data can reach.
+        return {"value": value, "low": min(low, value), "high": min(max(high, value), 1.0)}
+
+    return {name: estimate(name) for name in METRIC_TITLES}
+
+
+def _limits(batches: list[Floats]) -> list[float]:
+    return np.quantile(np.concatenate(batches), [(1 - LEVEL) / 2, (1 + LEVEL) / 2], method="weibull").tolist()
+
+
+def _resample(
+    labels: Labels, scores: Floats, person_of_scan: NDArray[np.intp], resamples: int, seed: int
+) -> Iterator[tuple[Sweep, Sweep]]:
+    """Yield batches of weightings, each swept with the imaginary people and without them."""
+    rng = np.random.default_rng(seed)
+    # An imaginary person has as many scans as the average one in their class; a missing class gets nobody.
+    present = np.isin(_PRIOR_LABELS, labels)
+    classes = [person_of_scan[labels == label] for label in _PRIOR_LABELS[present]]
+    prior_scans = np.array([len(scans) / len(np.unique(scans)) for scans in classes])
+    all_labels, all_scores = np.r_[labels, _PRIOR_LABELS[present]], np.r_[scores, _PRIOR_SCORES[present]]
+
+    batch_size = max(1, _WEIGHTS_PER_BATCH // len(labels))
+    for start in range(0, resamples, batch_size):
+        rows = min(batch_size, resamples - start)
+        # Gamma variates are Dirichlet weights up to their sum, which cancels in every metric.
+        real = rng.standard_exponential((rows, person_of_scan.max() + 1))[:, person_of_scan]
+        imaginary = rng.standard_gamma(_PRIOR_PEOPLE, (rows, len(prior_scans))) * prior_scans
+        yield (
+            Sweep.over(all_labels, all_scores, weights=np.hstack([real, imaginary])),
+            Sweep.over(labels, scores, weights=real),
+        )
+
+
+def _undefined(labels: Labels, called_positive: Labels) -> dict[str, str]:
+    """Return the reason for each metric that these data cannot give."""
+    if labels.all() or not labels.any():
+        # Precision and F1 do have a value here, but the missing class dictates it.
+        missing, measurable = ("negative", "sensitivity") if labels.all() else ("positive", "specificity")
+        reason = f"The data hold only one class: there is no {missing} case."
+        return {name: reason for name in METRIC_TITLES if name not in ("accuracy", measurable)}
+    return {} if called_positive.any() else {"precision": "No case was predicted positive."}

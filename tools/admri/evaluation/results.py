@@ -1,0 +1,71 @@
+"""Assemble the content of metrics.json from a table of scored scans."""
+
+from typing import Any
+
+import pandas as pd
+
+from admri.evaluation import intervals
+from admri.evaluation.metrics import ScoreError, Sweep, checked
+from admri.evaluation.study import Study
+
+_CONFUSION_CELLS = ("true_negative", "false_positive", "false_negative", "true_positive")
+
+
+def evaluate(scores: pd.DataFrame, study: Study) -> dict[str, Any]:
+    """Return the results by scan, with the same under "by_person", as plain JSON values.
+
+    Args:
+        scores: One row for each scored scan, with `person`, `label` (0 or 1) and `probability`.
+        study: The model and the circumstances.
+
+    Raises:
+        ScoreError: If there is no scan, a probability is not finite, or a label or person is missing.
+    """
+    checked(scores["label"], scores["probability"])
+    if nameless := scores["person"].isna().sum():
+        raise ScoreError(f"{nameless} of {len(scores)} scans name no person; the intervals resample people.")
+    # Sorted, so that the order of the rows cannot change the last digits.
+    scans = scores.astype({"person": str, "label": int, "probability": float}).sort_values(
+        ["person", "label", "probability"]
+    )
+    # Someone whose diagnosis changed between visits is one case in each class, and still resampled as one.
+    people = scans.groupby(["person", "label"], as_index=False)["probability"].mean()
+    return {
+        **_performance(scans, study.threshold),
+        "by_person": _performance(people, study.threshold),
+        "threshold": float(study.threshold),
+        "counts": _counts(scans, study),
+        "bundle": study.bundle,
+        "classes": list(study.classes),
+        "scope": study.scope,
+        "synthetic": bool(study.synthetic_training or study.synthetic_scans),
+        "synthetic_training": bool(study.synthetic_training),
+        "synthetic_scans": bool(study.synthetic_scans),
+        "overlap_checked": bool(study.overlap_checked),
+        "intervals": {
+            "method": "Bayesian bootstrap over people, with Jeffreys' prior",
+            "level": intervals.LEVEL,
+            "resamples": intervals.RESAMPLES,
+            "seed": intervals.SEED,
+        },
+    }
+
+
+def _performance(cases: pd.DataFrame, threshold: float) -> dict[str, Any]:
+    labels, probabilities = checked(cases["label"], cases["probability"])
+    cells = Sweep.over(labels, probabilities).confusion(threshold)
+    return {
+        **intervals.estimate_metrics(labels, probabilities, cases["person"], threshold=threshold),
+        "confusion_matrix": dict(zip(_CONFUSION_CELLS, map(int, cells), strict=True)),
+    }
+
+
+def _counts(scans: pd.DataFrame, study: Study) -> dict[str, Any]:
+    def count(rows: pd.DataFrame, excluded: int) -> dict[str, int]:
+        return {"scans": len(rows), "people": int(rows["person"].nunique()), "excluded": int(excluded)}
+
+    by_class = {
+        name: count(scans[scans["label"] == label], study.excluded.get(name, 0))
+        for label, name in enumerate(study.classes)
+    }
+    return {**count(scans, sum(study.excluded.values())), "by_class": by_class}

@@ -1,0 +1,42 @@
+"""What an evaluation knows besides the scores."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Study:
+    """The model and the circumstances of an evaluation.
+
+    Every field appears in the report, so none may hold a participant's ID or a scan's file name.
+
+    Attributes:
+        bundle: The bundle's name.
+        classes: The negative class, then the positive one.
+        threshold: A scan is called positive when its probability is at least this.
+        scope: What was scored, as a phrase such as "the held-out test split".
+        synthetic_training: Whether the model was trained on phantoms.
+        synthetic_scans: Whether the scored scans are phantoms.
+        overlap_checked: Whether the scored people were compared with the people used in training.
+        excluded: Scans that failed preprocessing or quality control, by class name.
+        history: For each epoch: epoch, train_loss, validation_loss, validation_auc and learning_rate.
+        best_epoch: The epoch whose weights were kept.
+        training_counts: People in the training study, by split and then by class name.
+        settings: The options of the run.
+        versions: Library versions, by name.
+    """
+
+    bundle: str
+    classes: tuple[str, str]
+    threshold: float
+    scope: str
+    synthetic_training: bool
+    synthetic_scans: bool
+    overlap_checked: bool
+    excluded: Mapping[str, int] = field(default_factory=dict)
+    history: Sequence[Mapping[str, Any]] = ()
+    best_epoch: int | None = None
+    training_counts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    versions: Mapping[str, str] = field(default_factory=dict)

@@ -1,0 +1,122 @@
+"""Put the results into words, the same for the report and the terminal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from admri.evaluation.metrics import METRIC_TITLES
+
+Metrics = Mapping[str, Any]
+
+RESEARCH_ONLY = "For research, not for diagnosis."
+
+# Below this an AUC is conventionally called poor.
+_POOR_AUC = 0.7
+# With fewer people in a class, one of them moves its rate by more than ten points.
+_FEW_PEOPLE = 10
+
+
+def summary(metrics: Metrics) -> str:
+    """Return a few lines for the terminal: the result, the other metrics and every caution."""
+    table = [
+        f"  {title:<18} {format_estimate(metrics[name])}"
+        for name, title in METRIC_TITLES.items()
+        if name != "auc" and metrics[name]["value"] is not None
+    ]
+    lines = [
+        headline(metrics),
+        *table,
+        f"  By scan, with 95% intervals, at the threshold {format_threshold(metrics['threshold'])}.",
+        synthetic_notice(metrics),
+        *cautions(metrics),
+        RESEARCH_ONLY,
+    ]
+    return "\n".join(filter(None, lines))
+
+
+def headline(metrics: Metrics) -> str:
+    """Return the result in one sentence, which claims no more than the AUC's interval supports."""
+    counts, auc = metrics["counts"], metrics["auc"]
+    negative, positive = metrics["classes"]
+    kind = "synthetic phantom scan" if metrics["synthetic_scans"] else "scan"
+    sample = f"{counted(counts['scans'], kind)} of {counted(counts['people'], 'person', 'people')}"
+    trained = ", trained on synthetic phantoms," if metrics["synthetic_training"] else ""
+    opening = f"On {metrics['scope']} ({sample}), {metrics['bundle']}{trained}"
+
+    if auc["value"] is None:
+        only = positive if counts["by_class"][positive]["scans"] else negative
+        return (
+            f"{opening} could not be tested on telling {positive} from {negative}, as every scan is {only}: "
+            f"AUC is undefined, and accuracy is {format_estimate(metrics['accuracy'], label='95% CI ')}."
+        )
+    if auc["high"] < 0.5:
+        finding = f"ranked {positive} and {negative} the wrong way round, worse than chance"
+    elif auc["low"] <= 0.5:
+        finding = f"was not shown to separate {positive} from {negative} better than chance"
+    elif auc["value"] < _POOR_AUC:
+        finding = f"separated {positive} from {negative} only poorly"
+    else:
+        finding = f"separated {positive} from {negative}"
+    return f"{opening} {finding}: AUC {format_estimate(auc, label='95% CI ')}."
+
+
+def synthetic_notice(metrics: Metrics) -> str:
+    """Return the warning that phantoms were used, or "" if none were."""
+    uses = {"synthetic_training": "trained", "synthetic_scans": "tested"}
+    used = " and ".join(verb for key, verb in uses.items() if metrics[key])
+    if not used:
+        return ""
+    return f"The model was {used} on synthetic phantoms. These figures say nothing about real patients."
+
+
+def cautions(metrics: Metrics) -> list[str]:
+    """Return whatever else a reader must know before quoting the figures."""
+    counts, cells = metrics["counts"], metrics["confusion_matrix"]
+    notes = []
+    if not metrics["overlap_checked"]:
+        notes.append(
+            "Overlap with the people used in training could not be checked. "
+            "If anyone is in both, these figures are too optimistic."
+        )
+    if metrics["auc"]["value"] is not None:
+        if metrics["auc"]["high"] < 0.5:
+            notes.append("A result below chance often means that the two labels are swapped.")
+        called_positive = cells["true_positive"] + cells["false_positive"]
+        if called_positive in (0, counts["scans"]):
+            notes.append(
+                f"At its threshold the model calls every scan {metrics['classes'][called_positive > 0]}, "
+                "so accuracy shows only how common that class is."
+            )
+    few = [
+        f"{counted(group['people'], 'person', 'people')} in {name}"
+        for name, group in counts["by_class"].items()
+        if 0 < group["people"] < _FEW_PEOPLE
+    ]
+    if few:
+        notes.append(f"The sample is small ({' and '.join(few)}): read the intervals, not the values.")
+    if counts["excluded"]:
+        notes.append(
+            f"The figures leave out {counts['excluded']:,} of {counts['excluded'] + counts['scans']:,} "
+            "scans, which failed preprocessing or quality control."
+        )
+    return notes
+
+
+def format_estimate(estimate: Mapping[str, Any], *, label: str = "") -> str:
+    """Return a metric as "0.912 (0.801 to 0.968)", with `label` before the interval."""
+    value, low, high = (format_score(estimate[key]) for key in ("value", "low", "high"))
+    return f"{value} ({label}{low} to {high})"
+
+
+def format_score(score: float) -> str:
+    """Return three decimals; only a perfect score reads 1.000."""
+    return f"{score if score == 1 else min(score, 0.999):.3f}"
+
+
+def format_threshold(threshold: float) -> str:
+    """Return three significant digits, or as many more as keep a threshold near 1 from reading as 1."""
+    return f"{threshold:.3g}" if threshold < 0.999 else f"{threshold:.8g}"
+
+
+def counted(number: int, singular: str, plural: str = "") -> str:
+    """Return "1 scan" or "1,200 scans"."""
+    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
