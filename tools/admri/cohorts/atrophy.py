@@ -20,7 +20,7 @@ _FLUID, _FLUID_LIMIT, _GREY_MATTER = 26.0, 45.0, 68.0  # intensities in the temp
 
 # Lines through the structures. Averaging has all but closed the template's temporal horn.
 _LATERAL_VENTRICLE = [(13, 26, 2), (8, 12, 13), (9, -8, 22), (17, -28, 22), (24, -41, 13), (31, -45, 2)]
-_TEMPORAL_HORN = [(31, -44, 1), (34, -31, -7), (32, -20, -13), (30, -11, -19), (24, -8, -21)]
+_TEMPORAL_HORN = [(31, -44, 2), (35, -31, -5), (34, -20, -11), (33, -11, -17), (27, -5, -21)]
 _HIPPOCAMPUS = [(24, -34, -5), (25, -22, -17), (24, -10, -26), (25, -2, -33)]
 
 
@@ -76,17 +76,19 @@ def _anatomy() -> _Anatomy:
     regions, _ = ndimage.label((head < _FLUID_LIMIT) & (_distance_to(_LATERAL_VENTRICLE) < 9))
     ventricle = regions == regions[tuple(_LATERAL_VENTRICLE[2] - _BOX_LOW)]
     # The narrow temporal horn grows by fewer millimetres than the body of the ventricle.
-    distance = np.minimum(ndimage.distance_transform_edt(~ventricle), 1.4 * _distance_to(_TEMPORAL_HORN))
+    horn = 1.5 * _distance_to(_TEMPORAL_HORN) - 1
+    distance = np.minimum(ndimage.distance_transform_edt(~ventricle), horn)
     distance = ndimage.gaussian_filter(distance.astype(np.float32), 1)
 
     # Only the brain gives way: the push dies out before the skull and the faces of the box.
     inner = np.pad(brain[:-6, 6:-6, 6:-6], [(0, 6), (6, 6), (6, 6)])
-    freedom = (2 * ndimage.gaussian_filter(inner, 3) - 1).clip(min=0)
+    freedom = (2 * ndimage.gaussian_filter(inner, 3) - 1).clip(min=0) * inner
     outward = np.stack(np.gradient(ndimage.gaussian_filter(distance, 2.5)), axis=-1)
     outward[0, ..., 0] = 0  # nothing crosses the midline
     push = outward * (freedom * np.exp(-((distance / 20) ** 2)))[..., None]
     # The septum stays between the two ventricles.
     distance += 20 * np.exp(-index[..., 0] / 0.6)
+    distance[brain == 0] = np.inf
 
     wasting = np.exp(-((_distance_to(_HIPPOCAMPUS) / 14) ** 4)) * brain
 
