@@ -13,7 +13,15 @@ from admri.cohorts.people import person_key
 from admri.cohorts.problems import Problems, a_few, describe_cells
 from admri.cohorts.splits import check_split_column
 from admri.cohorts.tables import column_key, read_table
-from admri.cohorts.values import category_key, is_blank, parse_age, parse_sex, parse_split, read_levels
+from admri.cohorts.values import (
+    category_key,
+    is_blank,
+    parse_age,
+    parse_sex,
+    parse_split,
+    read_levels,
+    usual_spellings,
+)
 from admri.errors import InputError, suggest
 
 logger = logging.getLogger(__name__)
@@ -53,11 +61,11 @@ def read_cohort(
     Example:
         >>> cohort = read_cohort("ixi", label_column="sex", classes=("F", "M"))  # doctest: +SKIP
     """
-    names = _class_names(classes)
+    names, label_column = _class_names(classes), str(label_column)
     folder = Path(dataset_dir).expanduser().resolve()
     table_path = Path(labels).expanduser() if labels else folder / "labels.csv"
     wanted = ("image", "subject", *_OPTIONAL, *_BIDS_NAMES.values())
-    label_column = next((name for name in wanted if name == column_key(label_column)), label_column)
+    label_column = {column_key(name): name for name in wanted}.get(column_key(label_column), label_column)
     _check_table_exists(table_path, folder, is_default=not labels)
 
     table = read_table(table_path, columns=(*wanted, label_column))
@@ -82,8 +90,11 @@ def read_cohort(
         cohort["split"] = _parse_splits(table["split"], cohort, problems)
     problems.raise_if_any()
 
-    for name, parse in (("session", str), ("age", parse_age), ("sex", parse_sex), ("site", str)):
+    if label_column == "sex":  # Codes given as --classes are no stray values, though we cannot name them.
+        table["sex"] = _each(table["sex"], lambda cell: parse_sex(cell) or "")
+    for name in ("session", "age", "sex", "site"):
         if name in table:
+            parse = {"age": parse_age, "sex": parse_sex}.get(name) or usual_spellings(table[name]).get
             cohort[name] = _parse_optional(table[name], parse, table_path)
     cohort = cohort.astype({"label": int, "age": float})
     return cohort.sort_values(["person", "image"], ignore_index=True)

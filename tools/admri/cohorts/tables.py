@@ -64,7 +64,7 @@ def fold(text: str) -> str:
 
 def column_key(name: str) -> str:
     """Return a key under which `Session ID` equals `session_id`, and `Age (years)` equals `age`."""
-    return re.sub(r"\([^()]*\)$|[\s_-]", "", fold(name))
+    return re.sub(r"\((y|yrs?|years)\)$|[\s_-]", "", fold(name))
 
 
 def _check_size(path: Path, size: int) -> None:
@@ -83,7 +83,8 @@ def _read_workbook(path: Path, content: bytes, names: dict[str, str]) -> Rows:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = {}
         for title in book.sheet_names:
-            cells = book.get_sheet_by_name(title).to_python(skip_empty_area=False, nrows=MAX_ROWS + 1)
+            sheet = book.get_sheet_by_name(title, load_merged_cells=False)
+            cells = sheet.to_python(skip_empty_area=False, nrows=MAX_ROWS + 1)
             sheets[title] = [[_as_text(cell) for cell in row] for row in cells]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {path} as a workbook ({error}). Save it as xlsx or CSV.") from error

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from admri.cohorts.tables import column_key, fold
@@ -48,6 +50,16 @@ def parse_age(cell: str) -> float | None:
         return None
     low, high = (float(bound.replace(",", ".")) for bound in match.groups(default=match[1]))
     return (low + high) / 2 if low <= high <= _OLDEST_AGE else None
+
+
+def usual_spellings(cells: Iterable[str]) -> dict[str, str]:
+    """Map each cell to the commonest spelling of it, so that `Guys` and `GUYS` are not two sites."""
+    counts = Counter(cells)
+    keys = {cell: " ".join(fold(cell).split()).rstrip(".") for cell in counts}
+    usual: dict[str, str] = {}
+    for cell in sorted(counts, key=lambda cell: (-counts[cell], len(cell), cell)):
+        usual.setdefault(keys[cell], cell)
+    return {cell: usual[key] for cell, key in keys.items()}
 
 
 def read_levels(sidecar: Path, column: str) -> dict[str, str]:

@@ -1,0 +1,54 @@
+import zipfile
+from xml.sax.saxutils import escape
+
+import pytest
+
+OPEN_XML = "http://schemas.openxmlformats.org"
+
+
+@pytest.fixture
+def write_workbook():
+    """Return a function that writes sheets, given as rows by title, to the smallest valid xlsx file."""
+
+    def cell(value, place):
+        if isinstance(value, str):
+            return f'<c r="{place}" t="inlineStr"><is><t>{escape(value)}</t></is></c>'
+        return f'<c r="{place}"><v>{value}</v></c>'
+
+    def sheet(rows):
+        body = "".join(
+            f'<row r="{number}">'
+            + "".join(cell(value, f"{chr(65 + at)}{number}") for at, value in enumerate(row))
+            + "</row>"
+            for number, row in enumerate(rows, start=1)
+        )
+        return (
+            f'<worksheet xmlns="{OPEN_XML}/spreadsheetml/2006/main"><sheetData>{body}</sheetData></worksheet>'
+        )
+
+    def links(kind, targets):
+        body = "".join(
+            f'<Relationship Id="r{at}" Target="{target}" '
+            f'Type="{OPEN_XML}/officeDocument/2006/relationships/{kind}"/>'
+            for at, target in enumerate(targets)
+        )
+        return f'<Relationships xmlns="{OPEN_XML}/package/2006/relationships">{body}</Relationships>'
+
+    def write(path, sheets):
+        parts = [f"worksheets/sheet{at + 1}.xml" for at in range(len(sheets))]
+        titles = "".join(
+            f'<sheet name="{t}" sheetId="{at + 1}" r:id="r{at}"/>' for at, t in enumerate(sheets)
+        )
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as book:
+            book.writestr("_rels/.rels", links("officeDocument", ["xl/workbook.xml"]))
+            book.writestr("xl/_rels/workbook.xml.rels", links("worksheet", parts))
+            book.writestr(
+                "xl/workbook.xml",
+                f'<workbook xmlns="{OPEN_XML}/spreadsheetml/2006/main" '
+                f'xmlns:r="{OPEN_XML}/officeDocument/2006/relationships"><sheets>{titles}</sheets></workbook>',
+            )
+            for part, rows in zip(parts, sheets.values(), strict=True):
+                book.writestr(f"xl/{part}", sheet(rows))
+        return path
+
+    return write
