@@ -39,9 +39,9 @@ class Volume:
         """The voxel's size along each array axis, in millimetres."""
         return np.linalg.norm(self.affine[:3, :3], axis=0)
 
-    def save(self, path: Path, *, description: str = "") -> None:
-        """Write a NIfTI file atomically, with the qform and the sform both set."""
-        image = nib.Nifti1Image(self.data, self.affine)
+    def save(self, path: Path, *, description: str = "", dtype: type = np.float32) -> None:
+        """Write a NIfTI file atomically, with both qform and sform. An integer type gets a scale factor."""
+        image = nib.Nifti1Image(self.data, self.affine, dtype=dtype)
         image.set_qform(self.affine, code="aligned")
         image.header.set_xyzt_units("mm")
         image.header["descrip"] = description

@@ -1,0 +1,75 @@
+"""Spread scans over this machine's cores."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import BrokenExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+from joblib import Parallel, cpu_count, delayed
+from tqdm import tqdm
+
+from admri.errors import InputError
+
+_Task = TypeVar("_Task")
+_Result = TypeVar("_Result")
+_WORKERS_PER_GPU = 4  # each holds its own CUDA context
+_IDLE_SECONDS = 3  # training follows, and needs the workers' memory
+
+
+@dataclass(frozen=True)
+class Workforce:
+    """How many processes do the work, and on which device."""
+
+    workers: int
+    device: str
+
+    @classmethod
+    def of(cls, workers: int | str | None, device: object) -> "Workforce":
+        """Check the user's options. By default there is a worker for each core that this rank may use."""
+        name = _checked_device(str(device or "cpu"))
+        if workers is None:
+            cores = max(cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
+            return cls(cores if name == "cpu" else min(cores, _WORKERS_PER_GPU), name)
+        if not str(workers).isdecimal() or int(workers) < 1:
+            raise InputError(f"workers is {workers!r}, but must be a whole number from 1.")
+        return cls(int(workers), name)
+
+    def map(
+        self, work: Callable[[_Task, str], _Result], tasks: Sequence[_Task], *, label: str
+    ) -> list[_Result]:
+        """Call `work(task, device)` for each task, and return the results in order.
+
+        One task, or one worker, runs in this process with all of torch's threads. Otherwise loky starts fresh
+        interpreters, which neither inherit torch's threads as a fork would nor import `__main__` again.
+        """
+        if not tasks:
+            return []
+        pool = Parallel(
+            n_jobs=min(self.workers, len(tasks)),
+            backend="loky",
+            batch_size=1,
+            return_as="generator",
+            idle_worker_timeout=_IDLE_SECONDS,
+        )
+        try:
+            results = pool(delayed(work)(task, self.device) for task in tasks)
+            return list(tqdm(results, total=len(tasks), desc=label, unit="scan", disable=len(tasks) == 1))
+        except BrokenExecutor as error:
+            raise InputError(
+                f"One of {pool.n_jobs} preprocessing workers was killed, most likely for lack of memory. "
+                "Run again with fewer --workers; the finished scans are kept."
+            ) from error
+
+
+def _checked_device(name: str) -> str:
+    if name == "cpu":
+        return name
+    import torch  # only a GPU run pays for this import in the parent
+
+    if name == "cuda":
+        name = f"cuda:{int(os.environ.get('LOCAL_RANK', 0)) % max(torch.cuda.device_count(), 1)}"
+    available = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if name not in available:
+        raise InputError(f"device is {name!r}, but this machine has only: {', '.join(available)}.")
+    return name

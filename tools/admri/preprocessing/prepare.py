@@ -1,0 +1,75 @@
+"""Prepare many scans, through the cache."""
+
+import os
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from tqdm import tqdm
+
+from admri.preprocessing.cache import cache_folder
+from admri.preprocessing.parallel import Workforce
+from admri.preprocessing.prepared import Job, PreparedScan
+from admri.preprocessing.settings import Preprocessing
+from admri.scans import check_orientation
+
+
+def prepare_scans(
+    paths: Iterable[str | os.PathLike[str]],
+    preprocessing: Preprocessing,
+    *,
+    cache_dir: str | os.PathLike[str] | None = None,
+    orientation: str | None = None,
+    workers: int | str | None = None,
+    device: object = None,
+) -> list[PreparedScan]:
+    """Preprocess the scans that the cache lacks, and return a result for each path, in order.
+
+    A bad scan gets the status "failed" and a message; it never raises, and the others are still prepared.
+
+    Args:
+        paths: Scan files or DICOM series folders.
+        preprocessing: The recipe and its settings.
+        cache_dir: By default $ADMRI_CACHE_DIR, or else the user's cache folder.
+        orientation: Such as "LAS", for the files that leave left and right unknown.
+        workers: How many processes to use. By default, one for each core.
+        device: "cpu", which is the default, or a GPU such as "cuda" or "cuda:1".
+
+    Raises:
+        InputError: An option is wrong, or the cache cannot be written.
+
+    Example:
+        >>> [scan] = prepare_scans(["sub-01_T1w.nii.gz"], Preprocessing(recipe="brain-80"))
+        >>> scan.status, scan.load().shape
+        ('ok', (80, 80, 80))
+    """
+    workforce = Workforce.of(workers, device)
+    jobs = plan_jobs(list(map(Path, paths)), preprocessing, cache_dir=cache_dir, orientation=orientation)
+    # Copies of one scan are prepared once. Files that cannot be read have no content to share.
+    keys = [(job.entry, job.source.suffix) if job.digest else job.source for job in jobs]
+    distinct = dict(zip(keys, jobs, strict=True))
+    results = {key: scan for key, job in distinct.items() if (scan := job.cached())}
+
+    # Under torchrun every rank asks for the same scans. Each starts elsewhere, and finds the rest cached.
+    missing = [key for key in distinct if key not in results]
+    start = len(missing) * int(os.environ.get("RANK", 0)) // int(os.environ.get("WORLD_SIZE", 1))
+    missing = missing[start:] + missing[:start]
+    label = f"Preprocessing ({preprocessing.recipe})"
+    fresh = workforce.map(Job.run, [distinct[key] for key in missing], label=label)
+    results.update(zip(missing, fresh, strict=True))
+    return [replace(results[key], job=job) for key, job in zip(keys, jobs, strict=True)]
+
+
+def plan_jobs(
+    sources: Sequence[Path],
+    preprocessing: Preprocessing,
+    *,
+    cache_dir: str | os.PathLike[str] | None,
+    orientation: str | None,
+) -> list[Job]:
+    """Hash the scans, in threads, because on a file server that is mostly waiting."""
+    folder, orientation = cache_folder(cache_dir), check_orientation(orientation)
+    with ThreadPoolExecutor() as threads:
+        jobs = threads.map(lambda source: Job.of(source, preprocessing, orientation, folder), sources)
+        return list(tqdm(jobs, total=len(sources), desc="Checking files", unit="scan", delay=2, leave=False))

@@ -1,0 +1,158 @@
+"""One scan's way from its file, through the cache, to the model."""
+
+import re
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from admri.errors import InputError
+from admri.preprocessing.cache import DamagedEntryError, Entry, content_digest
+from admri.preprocessing.settings import Preprocessing
+from admri.scans import ScanError, read_scan, scan_stem
+
+_CAPS_NAME = re.compile(r"_space-MNI152NLin2009cSym(_desc-Crop)?_res-1x1x1_T1w$")
+_Part = TypeVar("_Part")
+
+
+@dataclass(frozen=True)
+class Job:
+    """Everything that a process needs to prepare one scan. The digest is "" if the file cannot be read."""
+
+    source: Path
+    location: Path  # absolute, since workers and later calls may have another working directory
+    digest: str
+    preprocessing: Preprocessing
+    orientation: str | None
+    cache_dir: Path
+
+    @classmethod
+    def of(
+        cls, source: Path, preprocessing: Preprocessing, orientation: str | None, cache_dir: Path
+    ) -> "Job":
+        return cls(
+            source, source.absolute(), _digest(source, cache_dir), preprocessing, orientation, cache_dir
+        )
+
+    @property
+    def named_as_output(self) -> bool:
+        stem, recipe = scan_stem(self.source), self.preprocessing.recipe
+        return stem.endswith(f"_{recipe}") or (recipe == "t1-linear" and bool(_CAPS_NAME.search(stem)))
+
+    @property
+    def entry(self) -> Entry:
+        reading = {"orientation": self.orientation, "named_as_output": self.named_as_output}
+        return Entry.of(self.cache_dir, self.digest, asdict(self.preprocessing) | reading)
+
+    def cached(self) -> "PreparedScan | None":
+        record = self.entry.record() if self.digest else None
+        return None if record is None else self._prepared(record)
+
+    def run(self, device: str = "cpu") -> "PreparedScan":
+        """Preprocess the scan into the cache, unless another run has just done so."""
+        return self.cached() or self.rebuild(device)
+
+    def rebuild(self, device: str = "cpu") -> "PreparedScan":
+        # Imported here, so that a run whose scans are all in the cache never loads torch.
+        from admri.preprocessing.recipes import preprocess_volume
+
+        # These failures are not cached: they are quick to find again, and may not be the content's fault.
+        try:
+            volume = read_scan(self.location, orientation=self.orientation)
+            if not self.digest or _digest(self.location, self.cache_dir) != self.digest:
+                raise ScanError("It changed during this run. Run the command again.")
+            outcome = preprocess_volume(
+                volume, self.preprocessing, named_as_output=self.named_as_output, device=device
+            )
+        except ScanError as error:
+            return PreparedScan(self, "failed", error.reason)
+        except (
+            Exception
+        ) as error:  # one odd scan, or one too large for the memory, must not end a cohort's run
+            cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
+            return PreparedScan(
+                self, "failed", f"Preprocessing stopped ({cause}). Check the scan in a viewer."
+            )
+
+        record = {
+            "status": "failed" if outcome.data is None else "ok",
+            "message": outcome.message,
+            "affine": None if outcome.affine is None else outcome.affine.tolist(),
+            "scores": outcome.scores,
+            "skull_stripped": outcome.skull_stripped,
+        }
+        try:
+            self.entry.write(record, outcome.thumbnail, outcome.data)
+        except OSError as error:
+            raise InputError(
+                f"The cache {self.cache_dir} cannot be written ({error.strerror}). "
+                "Give another folder with --cache_dir or ADMRI_CACHE_DIR."
+            ) from error
+        return self._prepared(record)
+
+    def _prepared(self, record: dict[str, Any]) -> "PreparedScan":
+        affine = None if record["affine"] is None else np.array(record["affine"])
+        return PreparedScan(self, **record | {"affine": affine})
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedScan:
+    """The result of preprocessing one scan. It is small and picklable; the voxels stay in the cache.
+
+    Attributes:
+        job: What was asked for.
+        status: "ok" or "failed".
+        message: Why the scan failed and what to do, or what is unusual about one that passed, or "".
+        affine: The 4×4 map from template RAS millimetres to the scan's, or None if registration did not run.
+        scores: Quality measures by name; empty if registration did not run.
+        skull_stripped: Whether the scan came without its skull.
+    """
+
+    job: Job = field(repr=False)
+    status: Literal["ok", "failed"]
+    message: str
+    affine: np.ndarray | None = None
+    scores: dict[str, float] = field(default_factory=dict)
+    skull_stripped: bool = False
+
+    @property
+    def source(self) -> Path:
+        """The scan's path, as it was given."""
+        return self.job.source
+
+    @property
+    def digest(self) -> str:
+        """The SHA-256 of the scan's content, or "" if it cannot be read."""
+        return self.job.digest
+
+    def load(self) -> np.ndarray:
+        """Return the model's input: float32 from 0 to 1, of the recipe's shape, in RAS order.
+
+        Raises:
+            ScanError: The scan failed.
+        """
+        if self.status != "ok":
+            raise ScanError(self.message, self.source)
+        return self._from_cache(Entry.voxels)
+
+    def thumbnail(self) -> bytes:
+        """Return a JPEG of three planes through the result, or b"" if registration did not run."""
+        return b"" if self.affine is None else self._from_cache(Entry.thumbnail)
+
+    def _from_cache(self, read: Callable[[Entry], _Part]) -> _Part:
+        try:
+            return read(self.job.entry)
+        except DamagedEntryError:
+            rebuilt = self.job.rebuild()
+        if rebuilt.affine is None or rebuilt.status != self.status:
+            raise ScanError(f"Its cache entry is gone and cannot be rebuilt. {rebuilt.message}", self.source)
+        return read(self.job.entry)
+
+
+def _digest(source: Path, cache_dir: Path) -> str:
+    try:
+        return content_digest(source, cache_dir)
+    except OSError:  # read_scan says what is wrong with the file
+        return ""

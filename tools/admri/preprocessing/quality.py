@@ -1,0 +1,127 @@
+"""Quality control: decide whether a scan is a well-aligned T1 head, and say why not.
+
+Atrophy makes a brain less like the template, so a strict limit would exclude the patients and bias every
+result. Each limit here lies in the gap between the most atrophic heads and scans that are plainly wrong.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from admri.preprocessing.image import Image
+
+SCORES = (
+    "alignment",
+    "deep_alignment",
+    "white_grey_ratio",
+    "mutual_information",
+    "brain_coverage",
+    "scalp_signal",
+    "smallest_scale",
+    "largest_scale",
+    "rotation_degrees",
+    "largest_voxel_mm",
+)
+
+MIN_ALIGNMENT = 0.2
+MIN_WHITE_GREY_RATIO = 1.05
+MIN_MUTUAL_INFORMATION = 0.3
+MIN_BRAIN_COVERAGE = 0.9
+MIN_SCALP_SIGNAL = 0.12
+SCALE_RANGE = (0.6, 1.3)
+
+_INVERTED_CONTRAST = -0.12
+_FLAT_SHARE = 0.25
+_NARROWEST_MM, _WIDEST_MM = 75, 1000
+_USUAL_ROTATION_DEGREES, _USUAL_VOXEL_MM = 60, 2.5
+_GIVE_T1 = "Give a T1-weighted MRI of the head."
+
+
+def problem_with_voxels(scan: Image) -> str:
+    """Return why a scan cannot be a T1 head, as far as that shows without registration, or ""."""
+    air, tissue = scan.quantiles(0.05, 0.98)
+    if air < -800 and 0 < tissue < 4000 and _has_water_peak(scan):
+        return f"Not T1-weighted: air is at {air:.0f} and soft tissue near 0, as in CT. {_GIVE_T1}"
+    if _flat_share(scan) > _FLAT_SHARE:
+        return f"Not T1-weighted: it is made of flat regions, as a label map or a mask is. {_GIVE_T1}"
+    extent = scan.spacing * scan.data.shape
+    written = "×".join(f"{side:.4g}" for side in sorted(extent))
+    if extent.max() > _WIDEST_MM or extent.max() < _NARROWEST_MM:
+        return f"Not a head: its field of view is {written} mm. Check the header's voxel size and unit."
+    if extent.min() < _NARROWEST_MM:
+        return f"The field of view, {written} mm, is too thin for a brain. Give a scan of the whole brain."
+    return ""
+
+
+def problem_with_scores(scores: Mapping[str, float], *, needs_skull: bool) -> str:
+    """Return the most basic thing that is wrong with a registered scan, or ""."""
+    alignment, ratio = scores["alignment"], scores["white_grey_ratio"]
+    if scores["mutual_information"] < MIN_MUTUAL_INFORMATION:
+        return (
+            f"Not a head: it shares {scores['mutual_information']:.2f} nats with the template, "
+            f"and a head at least {MIN_MUTUAL_INFORMATION}. {_GIVE_T1}"
+        )
+    # Contrast means something only where the tissues line up, which in a T2 shows as a negative correlation.
+    lines_up = alignment >= MIN_ALIGNMENT or scores["deep_alignment"] < _INVERTED_CONTRAST
+    if lines_up and ratio < MIN_WHITE_GREY_RATIO:
+        return (
+            f"Not T1-weighted: white matter is {ratio:.2f} times as bright as grey, as in T2, FLAIR or PD, "
+            f"and in a T1 at least {MIN_WHITE_GREY_RATIO}. {_GIVE_T1}"
+        )
+    if alignment < MIN_ALIGNMENT:
+        return (
+            f"Registration failed: the alignment score is {alignment:.2f}, below {MIN_ALIGNMENT}. "
+            "Check that this is a T1 of the whole head, and that its header's orientation is right."
+        )
+    if scores["brain_coverage"] < MIN_BRAIN_COVERAGE:
+        return (
+            f"The field of view misses {1 - scores['brain_coverage']:.0%} of the brain, and the limit is "
+            f"{1 - MIN_BRAIN_COVERAGE:.0%}. Give a scan of the whole brain."
+        )
+    smallest, largest = scores["smallest_scale"], scores["largest_scale"]
+    if smallest < SCALE_RANGE[0] or largest > SCALE_RANGE[1]:
+        return (
+            f"Registration failed: the head is {smallest:.2f} to {largest:.2f} times the template's size, "
+            f"outside {SCALE_RANGE[0]} to {SCALE_RANGE[1]}. Check the header's voxel size."
+        )
+    if needs_skull and scores["scalp_signal"] < MIN_SCALP_SIGNAL:
+        return (
+            "It is skull-stripped, and t1-linear and its models need the whole head. "
+            "Give the original scan, or use the brain-80 recipe."
+        )
+    return ""
+
+
+def cautions(scores: Mapping[str, float]) -> list[str]:
+    """Return what is unusual about a scan that passes."""
+    notes = []
+    if scores["rotation_degrees"] > _USUAL_ROTATION_DEGREES:
+        notes.append(
+            f"The head is turned by {scores['rotation_degrees']:.0f}°. "
+            "If the header's orientation is wrong, left and right may be too."
+        )
+    if scores["largest_voxel_mm"] > _USUAL_VOXEL_MM:
+        notes.append(f"Its voxels are {scores['largest_voxel_mm']:.1f} mm long, which blurs the cortex.")
+    return notes
+
+
+def _has_water_peak(scan: Image) -> bool:
+    """Tell Hounsfield units from an MRI that is stored with an offset."""
+    voxels = scan.data[::3, ::3, ::3]
+    return bool(((voxels > -150) & (voxels < 150)).sum() > 0.5 * (voxels > -500).sum())
+
+
+def _flat_share(scan: Image) -> float:
+    """Return the share of the foreground that equals all six of its neighbours, which no MRI's does."""
+    sizes = np.array(scan.data.shape)
+
+    def shifted(offset: np.ndarray) -> np.ndarray:
+        window = tuple(slice(1 + by, size - 1 + by, 3) for by, size in zip(offset, sizes, strict=True))
+        return scan.data[window].cpu().numpy()
+
+    centre = shifted(np.zeros(3, int))
+    # Above the mean, so that neither padding nor a coarsely quantised background counts.
+    flat = foreground = centre > centre.sum() / max(centre.size, 1)
+    for offset in (*np.eye(3, dtype=int), *-np.eye(3, dtype=int)):
+        flat = flat & (shifted(offset) == centre)
+    return float(flat.sum() / max(foreground.sum(), 1))

@@ -1,0 +1,124 @@
+"""The two recipes: one volume in memory becomes a model's input, with its quality scores."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from admri.preprocessing import quality
+from admri.preprocessing.bias import correct_bias
+from admri.preprocessing.grid import CLINICA_GRID, TEMPLATE_GRID
+from admri.preprocessing.image import Image
+from admri.preprocessing.placement import Placement, place
+from admri.preprocessing.registration import coarse_copy, displacement, register_brain, register_head
+from admri.preprocessing.scores import brain_scores
+from admri.preprocessing.settings import Preprocessing
+from admri.preprocessing.targets import stretched
+from admri.preprocessing.thumbnails import thumbnail
+from admri.scans import Volume
+
+_ALREADY_ALIGNED_MM = 3.0
+_BRIGHTEST_SHARE = 0.005
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """What a recipe made of one scan.
+
+    Attributes:
+        data: The model's input, from 0 to 1, or None if the scan failed.
+        message: Why it failed, or what is unusual about it.
+        affine: Template millimetres to scan millimetres, if registration ran.
+        scores: The measures named in `quality.SCORES`, if registration ran.
+        skull_stripped: Whether the scan came without its skull.
+        thumbnail: A JPEG of three planes through the result, if registration ran.
+    """
+
+    data: np.ndarray | None
+    message: str
+    affine: np.ndarray | None = None
+    scores: dict[str, float] = field(default_factory=dict)
+    skull_stripped: bool = False
+    thumbnail: bytes = b""
+
+
+def preprocess_volume(
+    volume: Volume, preprocessing: Preprocessing, *, named_as_output: bool = False, device: str = "cpu"
+) -> Outcome:
+    """Run a recipe and its quality control on one volume, with no cache.
+
+    Args:
+        volume: The scan. It is not changed.
+        preprocessing: The recipe and its settings.
+        named_as_output: The file's name says that Clinica or admri made it with this recipe. If it also lies
+            on the recipe's grid, it is not corrected or registered again.
+        device: Where torch does the work.
+    """
+    scan = Image.from_volume(volume, device)
+    if preprocessing.quality_control and (problem := quality.problem_with_voxels(scan)):
+        return Outcome(None, problem)
+    scan = _with_zero_background(scan)
+
+    is_t1_linear = preprocessing.recipe == "t1-linear"
+    grids = [preprocessing.grid, CLINICA_GRID, TEMPLATE_GRID] if is_t1_linear else [preprocessing.grid]
+    is_done = named_as_output and any(grid.holds(volume) for grid in grids)
+    placement = place(scan, known=np.eye(4) if is_done else None)
+    if is_t1_linear and CLINICA_GRID.holds(volume):  # Clinica's output under another name
+        is_done = is_done or displacement(placement.transform, np.eye(4)) < _ALREADY_ALIGNED_MM
+
+    if is_done:
+        corrected, transform = scan, np.eye(4)
+    else:
+        recipe = _t1_linear if is_t1_linear else _brain_80
+        corrected, transform = recipe(scan, placement, preprocessing.n4_spline_distance)
+
+    scores = placement.scores | brain_scores(coarse_copy(corrected.trimmed()), transform)
+    scores["largest_voxel_mm"] = float(scan.spacing.max())
+    problem = quality.problem_with_scores(scores, needs_skull=is_t1_linear)
+    notes = ["Already preprocessed, so it was not corrected or registered again."] if is_done else []
+    failed = bool(problem) and preprocessing.quality_control
+    return Outcome(
+        data=None if failed else _model_input(corrected, transform, preprocessing),
+        message=problem or " ".join(notes + quality.cautions(scores)),
+        affine=transform,
+        scores={name: round(scores[name], 4) for name in quality.SCORES},
+        skull_stripped=placement.skull_stripped,
+        thumbnail=thumbnail(corrected, transform),
+    )
+
+
+def _t1_linear(scan: Image, placement: Placement, spline_distance: float) -> tuple[Image, np.ndarray]:
+    corrected = correct_bias(scan, spline_distance=spline_distance)
+    if placement.skull_stripped:  # the whole-head template would stretch the brain over its scalp
+        return corrected, placement.transform
+    return corrected, register_head(corrected, placement.transform)
+
+
+def _brain_80(scan: Image, placement: Placement, spline_distance: float) -> tuple[Image, np.ndarray]:
+    # Imported here, because deepbet and SciPy would add half a second to every t1-linear worker.
+    from admri.preprocessing.skull_stripping import find_brain
+
+    if not placement.skull_stripped:
+        scan = scan.with_data(scan.data * find_brain(scan, placement.transform))
+    brain = scan.trimmed().padded(12.0)
+    corrected = correct_bias(brain, spline_distance=spline_distance, mask=brain.data > 0)
+    return corrected, register_brain(corrected, placement.transform)
+
+
+def _with_zero_background(scan: Image) -> Image:
+    """Undo the offset of a standardised scan, and drop the negative ripples that interpolation leaves."""
+    if scan.data.min() >= 0:
+        return scan
+    background = min(scan.quantiles(0.2)[0], 0)
+    return scan.with_data(scan.data.sub(background).clamp_(min=0))
+
+
+def _model_input(corrected: Image, transform: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
+    grid = preprocessing.grid
+    if min(grid.spacing) > 1:  # at 1 mm Clinica interpolates without blurring, however fine the scan
+        corrected = corrected.antialiased(float(np.mean(grid.spacing)))
+    output = corrected.resampled(grid, transform)
+    if preprocessing.recipe == "brain-80":  # so that a few bright vessels do not set the scale
+        tissue = output.data[output.data > 0.1 * output.data.mean()]
+        if len(tissue):
+            output.data.clamp_(max=tissue.quantile(1 - _BRIGHTEST_SHARE))
+    return stretched(output).data.cpu().numpy()

@@ -1,0 +1,78 @@
+"""Linear registration to the template. Every transform maps template millimetres to the scan's."""
+
+import numpy as np
+
+from admri.preprocessing.image import Image
+from admri.preprocessing.optimiser import AFFINE, RIGID, SCALED, maximise, rotation, without_shear
+from admri.preprocessing.regions import regions
+from admri.preprocessing.similarity import MutualInformation
+from admri.preprocessing.targets import coarse_samples, fine_samples, stretched, to_unit_range
+
+_BINS = 32
+_SEARCH_BINS = 16
+_START_ANGLE = np.radians(35)
+_START_TURNS = [np.zeros(3), *(_START_ANGLE * np.eye(3)), *(-_START_ANGLE * np.eye(3))]
+_TYPICAL_SCALE = 0.92  # the template is larger than most heads
+
+
+def coarse_copy(scan: Image) -> Image:
+    """Return the scan in 3 mm voxels with intensities from 0 to 1, which is what `search` takes."""
+    return to_unit_range(scan.smoothed(2.0, voxel_size=3.0))
+
+
+def search(coarse: Image, *, brain_only: bool) -> np.ndarray:
+    """Find the head, or the bare brain, to within a millimetre or two, wherever it lies in the scan."""
+    blurred = stretched(coarse.smoothed(3.5, voxel_size=4.0))
+    samples = coarse_samples(brain_only=brain_only, spacing=12.0, sigma=4.0)
+    origin = _centre_of_mass(samples.points[:3], samples.values)
+    centre = _centre_of_image(blurred)
+    similarity = MutualInformation(samples, blurred, bins=_SEARCH_BINS)
+    fits = []
+    for turn in _START_TURNS:
+        start = np.eye(4)
+        start[:3, :3] = _TYPICAL_SCALE * rotation(turn)
+        start[:3, 3] = centre - start[:3, :3] @ origin
+        fits.append(maximise(similarity, start, freedom=RIGID, tolerance=0.7, evaluations=20))
+    transform = max(fits, key=lambda fit: fit[0])[1]
+
+    for image, spacing, sigma in ((blurred, 10.0, 4.0), (coarse, 6.0, 2.0)):
+        samples = coarse_samples(brain_only=brain_only, spacing=spacing, sigma=sigma)
+        similarity = MutualInformation(
+            samples, image, bins=_BINS, overlap_at=None if brain_only else transform
+        )
+        _, transform = maximise(similarity, transform, freedom=AFFINE, tolerance=0.1)
+    return transform
+
+
+def register_head(scan: Image, start: np.ndarray) -> np.ndarray:
+    """Refine a whole head's twelve parameters, on the cost of antsRegistrationSyNQuick's last level."""
+    moving = stretched(to_unit_range(scan).smoothed(scan.spacing))
+    similarity = MutualInformation(fine_samples(brain_only=False), moving, bins=_BINS, overlap_at=start)
+    return maximise(similarity, start, freedom=AFFINE, tolerance=0.02)[1]
+
+
+def register_brain(brain: Image, start: np.ndarray) -> np.ndarray:
+    """Fit a bare brain with three shifts, three rotations and a scale along each of the template's axes."""
+    transform, brain = without_shear(start), to_unit_range(brain)
+    levels = (
+        (coarse_samples(brain_only=True, spacing=6.0, sigma=2.0), brain.smoothed(2.0, voxel_size=2.0), 0.1),
+        (fine_samples(brain_only=True), brain.smoothed(1.0, voxel_size=1.0), 0.02),
+    )
+    for samples, moving, tolerance in levels:
+        similarity = MutualInformation(samples, stretched(moving), bins=_BINS)
+        _, transform = maximise(similarity, transform, freedom=SCALED, tolerance=tolerance)
+    return transform
+
+
+def displacement(first: np.ndarray, second: np.ndarray) -> float:
+    """Return how far apart two transforms put the template's brain, as the mean distance in millimetres."""
+    return float(np.linalg.norm((first - second) @ regions().brain, axis=0).mean())
+
+
+def _centre_of_mass(points: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    return points @ mass / max(mass.sum(), 1e-12)
+
+
+def _centre_of_image(image: Image) -> np.ndarray:
+    mass = image.data.cpu().numpy()
+    return (image.affine @ [*_centre_of_mass(np.indices(mass.shape).reshape(3, -1), mass.ravel()), 1])[:3]

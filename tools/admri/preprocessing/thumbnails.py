@@ -1,0 +1,56 @@
+"""Three planes through a registered scan, and the template's outline to lay over them."""
+
+from io import BytesIO
+
+import numpy as np
+from PIL import Image as Picture
+from PIL import ImageFilter
+
+from admri.preprocessing import template
+from admri.preprocessing.grid import Grid
+from admri.preprocessing.image import Image
+from admri.preprocessing.targets import target_image
+
+# Sagittal beside the midline, coronal through the hippocampi, and axial through the ventricles.
+_PLANES = (
+    Grid((1, 208, 200), (1.0, 1.0, 1.0), (-10.0, -16.0, 10.0)),
+    Grid((176, 1, 200), (1.0, 1.0, 1.0), (0.0, -20.0, 10.0)),
+    Grid((176, 200, 1), (1.0, 1.0, 1.0), (0.0, -17.0, 14.0)),
+)
+_OUTLINE_COLOUR = (255, 176, 0)
+_VENTRICLE = 0.45  # the template's intensity at the edge of the ventricles, from 0 to 1
+
+
+def thumbnail(scan: Image, transform: np.ndarray) -> bytes:
+    """Return a JPEG of the three planes side by side, at 1 mm a pixel, with the left on the left."""
+    planes = _planes(scan, transform)
+    white = max(np.quantile(planes, 0.995), 1e-12)
+    return _encoded(Picture.fromarray((planes / white * 255).clip(0, 255).astype(np.uint8)), "JPEG")
+
+
+def outline() -> bytes:
+    """Return a transparent PNG of the edges of the template's brain and ventricles, in the same layout."""
+    mask = _planes(Image.from_volume(template.brain_mask()), np.eye(4)) > 0.5
+    fluid = _planes(target_image(brain_only=False), np.eye(4)) < _VENTRICLE
+    edges = np.zeros_like(mask)
+    for region in (mask, fluid & _eroded(mask, 21)):
+        edges |= region & ~_eroded(region, 3)
+    picture = Picture.new("RGB", edges.shape[::-1], _OUTLINE_COLOUR)
+    picture.putalpha(Picture.fromarray(edges.astype(np.uint8) * 200))
+    return _encoded(picture, "PNG")
+
+
+def _planes(image: Image, transform: np.ndarray) -> np.ndarray:
+    return np.hstack(
+        [np.rot90(image.resampled(grid, transform).data.squeeze().cpu().numpy()) for grid in _PLANES]
+    )
+
+
+def _eroded(mask: np.ndarray, width: int) -> np.ndarray:
+    return np.asarray(Picture.fromarray(mask.astype(np.uint8)).filter(ImageFilter.MinFilter(width))) > 0
+
+
+def _encoded(picture: Picture.Image, file_format: str) -> bytes:
+    buffer = BytesIO()
+    picture.save(buffer, file_format)
+    return buffer.getvalue()
