@@ -1,5 +1,6 @@
 """Divide a cohort's people among training, validation and test."""
 
+import logging
 from collections.abc import Set
 from numbers import Real
 
@@ -9,6 +10,8 @@ import pandas as pd
 from admri.cohorts.problems import Problems, a_few
 from admri.cohorts.values import TEST, TRAIN, VALIDATION
 from admri.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 _NO_TEST_SET = "--test_size 0 trains without a test set"
 
@@ -33,7 +36,8 @@ def assign_splits(
         validation: A fraction of the people or, as a whole number, a count of them.
         test: Likewise, or 0 for no test set.
         seed: Fixes the draw.
-        not_in_test: The `person` keys of those whom a parent model saw.
+        not_in_test: The `person` keys of those whom a parent model saw. If too few others are left, a
+            test set given as a fraction shrinks, and one given as a count is refused.
         balanced_test: Whether the test set gets equally many people of each class.
 
     Returns:
@@ -61,7 +65,12 @@ def assign_splits(
     validation_count = _count(validation, len(people))
     _check_enough(people, validation_count, test_count)
 
-    tested = _draw_test(people, test_count, not_in_test, balanced_test, rng) if test_count else []
+    tested: list[str] = []
+    if test_count:
+        quotas = _test_quotas(people, test_count, balanced=balanced_test)
+        unseen = people[~people.index.isin(not_in_test)]
+        quotas = _fit_unseen(quotas, people, unseen, may_shrink=test < 1, balanced=balanced_test)
+        tested = _draw(unseen, quotas, rng) if quotas.all() else []
     rest = people.drop(tested)
     validated = _draw(rest, _quotas(rest, validation_count, spare=1), rng)
     splits = splits.mask(cohort["person"].isin(tested), TEST)
@@ -160,9 +169,7 @@ def _quotas(people: pd.DataFrame, count: int, *, spare: int) -> np.ndarray:
     return np.array([count - positives, positives])
 
 
-def _draw_test(
-    people: pd.DataFrame, count: int, not_in_test: Set[str], balanced: bool, rng: np.random.Generator
-) -> list[str]:
+def _test_quotas(people: pd.DataFrame, count: int, *, balanced: bool) -> np.ndarray:
     quotas = np.full(2, count // 2) if balanced else _quotas(people, count, spare=2)
     if quotas.sum() != count:
         raise InputError(f"A balanced test set needs an even --test_size, but it is {count}.")
@@ -171,16 +178,27 @@ def _draw_test(
             f"A balanced test set of {count} needs {count // 2 + 2} people of each class, with training and "
             f"validation, but one class has {smaller}. Lower --test_size."
         )
-    unseen = people[~people.index.isin(not_in_test)]
+    return quotas
+
+
+def _fit_unseen(
+    quotas: np.ndarray, people: pd.DataFrame, unseen: pd.DataFrame, *, may_shrink: bool, balanced: bool
+) -> np.ndarray:
+    """Return test quotas that the people whom a parent model has not seen can fill."""
     left = _class_sizes(unseen)
-    if (left < quotas).any():
-        raise InputError(
-            f"The pretrained model has seen {len(people) - len(unseen)} of these {len(people)} people "
-            f"({a_few(sorted(people.index.difference(unseen.index)))}), so they cannot be tested on. "
-            f"The test set needs {quotas[0]} + {quotas[1]} others of the two classes, and {left[0]} + "
-            f"{left[1]} are left. Add people or lower --test_size; {_NO_TEST_SET}."
-        )
-    return _draw(unseen, quotas, rng)
+    if (left >= quotas).all():
+        return quotas
+    cause = (
+        f"The pretrained model has seen {len(people) - len(unseen)} of these {len(people)} people "
+        f"({a_few(sorted(people.index.difference(unseen.index)))}), so they cannot be tested on. "
+        f"The test set needs {quotas[0]} + {quotas[1]} others of the two classes, and {left[0]} + "
+        f"{left[1]} are left."
+    )
+    if not may_shrink:
+        raise InputError(f"{cause} Add people or lower --test_size; {_NO_TEST_SET}.")
+    quotas = np.minimum(quotas, left.min() if balanced else left)
+    logger.warning("%s %s", cause, f"It gets {quotas.sum()} people." if quotas.all() else "There is none.")
+    return quotas
 
 
 def _draw(people: pd.DataFrame, quotas: np.ndarray, rng: np.random.Generator) -> list[str]:
