@@ -18,11 +18,12 @@ LEVEL = 0.95
 RESAMPLES = 2000
 SEED = 0
 
-_PRIOR_PEOPLE = 0.5
+# An imaginary mistake in either class is ranked wrongly against the whole of the other. The ranking metrics
+# feel both, so they take half as much of each.
+_PRIOR_PEOPLE = dict.fromkeys(METRIC_TITLES, 0.5) | {"auc": 0.25, "average_precision": 0.25}
 # A true positive, a false negative, a false positive and a true negative at any threshold.
 _PRIOR_LABELS = np.array([True, True, False, False])
 _PRIOR_SCORES = np.array([np.inf, -np.inf, np.inf, -np.inf])
-_RANKING_METRICS = ("auc", "average_precision")
 _WEIGHTS_PER_BATCH = 2**17  # Keeps memory flat, and the arrays in the processor's cache.
 
 
@@ -63,35 +64,32 @@ def estimate_metrics(
     person_of_scan = np.unique(np.asarray(people), return_inverse=True)[1]
     observed = Sweep.over(truth, values).metrics(threshold)
     reasons = _undefined(truth, values >= threshold)
-    padded, plain = [], []
-    for with_prior, without_prior in _resample(truth, values, person_of_scan, resamples, seed):
-        padded.append(with_prior.metrics(threshold))
-        plain.append(without_prior.metrics(threshold))
+    draws = {
+        prior: [
+            sweep.metrics(threshold)
+            for sweep in _resample(truth, values, person_of_scan, prior, resamples, seed)
+        ]
+        for prior in set(_PRIOR_PEOPLE.values())
+    }
 
     def estimate(name: str) -> Estimate:
         if name in reasons:
             return {"value": None, "low": None, "high": None, "reason": reasons[name]}
         value = float(observed[name])
-        low, high = _limits([batch[name] for batch in padded])
-        if name in _RANKING_METRICS:
-            # An imaginary mistake is ranked wrongly against everyone. That guards the lower limit well, but
-            # would hold the upper one below the truth for a nearly perfect model.
-            high = max(high, _limits([batch[name] for batch in plain])[1])
+        resampled = np.concatenate([batch[name] for batch in draws[_PRIOR_PEOPLE[name]]])
+        low, high = np.quantile(resampled, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], method="weibull").tolist()
         # The prior keeps every draw short of 0 and 1, which the data can reach.
-        return {"value": value, "low": min(low, value), "high": min(max(high, value), 1.0)}
+        return {"value": value, "low": min(low, value), "high": max(high, value)}
 
     return {name: estimate(name) for name in METRIC_TITLES}
 
 
-def _limits(batches: list[Floats]) -> list[float]:
-    return np.quantile(np.concatenate(batches), [(1 - LEVEL) / 2, (1 + LEVEL) / 2], method="weibull").tolist()
-
-
 def _resample(
-    labels: Labels, scores: Floats, person_of_scan: NDArray[np.intp], resamples: int, seed: int
-) -> Iterator[tuple[Sweep, Sweep]]:
-    """Yield batches of weightings, each swept with the imaginary people and without them."""
-    rng = np.random.default_rng(seed)
+    labels: Labels, scores: Floats, person_of_scan: NDArray[np.intp], prior: float, resamples: int, seed: int
+) -> Iterator[Sweep]:
+    """Yield sweeps over batches of weightings, with `prior` imaginary people in each cell."""
+    # A stream each, so that the draws do not depend on the size of the batches.
+    real_rng, prior_rng = np.random.default_rng(seed).spawn(2)
     # An imaginary person has as many scans as the average one in their class; a missing class gets nobody.
     present = np.isin(_PRIOR_LABELS, labels)
     classes = [person_of_scan[labels == label] for label in _PRIOR_LABELS[present]]
@@ -102,12 +100,9 @@ def _resample(
     for start in range(0, resamples, batch_size):
         rows = min(batch_size, resamples - start)
         # Gamma variates are Dirichlet weights up to their sum, which cancels in every metric.
-        real = rng.standard_exponential((rows, person_of_scan.max() + 1))[:, person_of_scan]
-        imaginary = rng.standard_gamma(_PRIOR_PEOPLE, (rows, len(prior_scans))) * prior_scans
-        yield (
-            Sweep.over(all_labels, all_scores, weights=np.hstack([real, imaginary])),
-            Sweep.over(labels, scores, weights=real),
-        )
+        real = real_rng.standard_exponential((rows, person_of_scan.max() + 1))[:, person_of_scan]
+        imaginary = prior_rng.standard_gamma(prior, (rows, len(prior_scans))) * prior_scans
+        yield Sweep.over(all_labels, all_scores, weights=np.hstack([real, imaginary]))
 
 
 def _undefined(labels: Labels, called_positive: Labels) -> dict[str, str]:
@@ -115,6 +110,6 @@ def _undefined(labels: Labels, called_positive: Labels) -> dict[str, str]:
     if labels.all() or not labels.any():
         # Precision and F1 do have a value here, but the missing class dictates it.
         missing, measurable = ("negative", "sensitivity") if labels.all() else ("positive", "specificity")
-        reason = f"The data hold only one class: there is no {missing} case."
+        reason = f"Only one class: no {missing} case."
         return {name: reason for name in METRIC_TITLES if name not in ("accuracy", measurable)}
     return {} if called_positive.any() else {"precision": "No case was predicted positive."}

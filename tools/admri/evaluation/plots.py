@@ -20,7 +20,7 @@ from admri.evaluation.metrics import Floats, Sweep
 # Blue and orange stay apart for colour-blind readers. The page's legends use the same values.
 COLOURS = {"main": "#1b5e9e", "contrast": "#c8560a", "guide": "#77828f"}
 
-_STYLE = [
+_STYLE: list[str | dict[str, Any]] = [
     "default",  # Whatever the user's matplotlibrc says.
     {
         "svg.fonttype": "none",

@@ -39,7 +39,7 @@ def write_evaluation(output_dir: str | Path, scores: pd.DataFrame, study: Study)
 
 def _render_report(metrics: dict[str, Any], scores: pd.DataFrame, study: Study) -> str:
     labels, probabilities = checked(scores["label"], scores["probability"])
-    figures = {}
+    figures: dict[str, str] = {}
     if metrics["auc"]["value"] is not None:
         figures |= plots.discrimination_curves(Sweep.over(labels, probabilities), threshold=study.threshold)
     if study.history:
