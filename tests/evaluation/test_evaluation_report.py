@@ -1,0 +1,155 @@
+import json
+import re
+from dataclasses import replace
+from html import unescape
+
+import matplotlib
+import numpy as np
+import pytest
+
+from admri.errors import InputError
+from admri.evaluation.metrics import METRIC_TITLES
+from admri.evaluation.report import write_evaluation
+
+
+def text_of(html):
+    return " ".join(unescape(re.sub(r"<[^>]*>", " ", html)).split())
+
+
+def section(page, name):
+    return re.search(rf'<section id="{name}">(.*?)</section>', page, re.DOTALL)[1]
+
+
+@pytest.fixture
+def render(tmp_path):
+    def write(scores, study):
+        write_evaluation(tmp_path, scores, study)
+        return (tmp_path / "report.html").read_text(encoding="utf-8")
+
+    return write
+
+
+@pytest.fixture(scope="module")
+def scores(simulate_scores):
+    scans = simulate_scores(most_scans=3)
+    return scans.assign(
+        person=scans["person"].map("private-{}".format),
+        image="private.nii.gz",
+        site="private clinic",
+        age=60 + scans["person"] / 2,
+        sex=np.where(scans["person"] % 2, "F", "M"),
+    )
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory, scores, full_study):
+    folder = tmp_path_factory.mktemp("evaluation") / "new"
+    return folder, write_evaluation(folder, scores, full_study)
+
+
+@pytest.fixture(scope="module")
+def page(written):
+    return (written[0] / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_file_holds_the_returned_metrics(written):
+    folder, metrics = written
+    assert json.loads((folder / "metrics.json").read_text(encoding="utf-8")) == metrics
+    assert (metrics["threshold"], metrics["synthetic"]) == (0.5, False)
+    for results in (metrics, metrics["by_person"]):
+        for name in METRIC_TITLES:
+            assert 0 < results[name]["low"] < results[name]["value"] < results[name]["high"] < 1
+
+
+def test_the_page_shows_the_same_figures(written, page):
+    views = written[1], written[1]["by_person"]
+    for name, title in METRIC_TITLES.items():
+        cells = " ".join("{value:.3f} {low:.3f} to {high:.3f}".format(**view[name]) for view in views)
+        assert f"{title} {cells}" in text_of(section(page, "metrics"))
+    counts = [int(count) for count in re.findall(r"<b>(\d+)</b>", section(page, "confusion"))]
+    assert counts == [count for view in views for count in view["confusion_matrix"].values()]
+
+
+def test_the_page_shows_the_study(page):
+    text = text_of(page)
+    for expected in [
+        "Scans excluded 0 3 3",
+        "Train 1,140 112 1,252 Validation 30 0 30",
+        "Epoch 7, whose weights were kept",
+        "recipe brain-80 amp false patch [8, 8, 8]",
+        "monai 1.6.2",
+        "For research, not for diagnosis.",
+    ]:
+        assert expected in text
+    assert section(page, "learning").count("<svg") == 3
+    assert section(page, "curves").count("<svg") == 2
+    assert "synthetic" not in text_of(page.split("</style>")[1]).lower()
+
+
+def test_nothing_names_a_person_a_file_or_a_site(written):
+    files = {file.name: file.read_text(encoding="utf-8") for file in written[0].iterdir()}
+    assert files.keys() == {"metrics.json", "report.html"}
+    assert not any("private" in content for content in files.values())
+
+
+def test_the_page_refers_to_nothing_outside_itself(page):
+    targets = re.findall(r'(?:href="|src="|url\()([^")]*)', page)
+    assert targets
+    assert all(target.startswith("#") and f'id="{target[1:]}"' in page for target in targets)
+
+
+def test_the_page_is_the_same_whatever_the_users_plot_settings(render, scores, full_study, page):
+    with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "black"}):
+        assert render(scores, full_study) == page
+
+
+@pytest.mark.parametrize("flag", ["synthetic_training", "synthetic_scans"])
+def test_phantoms_are_declared_before_anything_else(render, tmp_path, scores, make_study, flag):
+    page = render(scores, make_study(**{flag: True}))
+    for opening in ("<title>", "<h1>", '<p class="headline">'):
+        assert "synthetic" in page.split(opening)[1].split("<")[0].lower()
+    assert "nothing about real patients" in page.split("</header>")[0]
+    assert json.loads((tmp_path / "metrics.json").read_text(encoding="utf-8"))["synthetic"] is True
+
+
+def test_an_unchecked_overlap_is_declared(render, scores, make_study):
+    page = render(scores, make_study(overlap_checked=False))
+    assert "could not be checked" in page.split("</header>")[0]
+    assert "were checked" not in page
+
+
+def test_the_users_text_stays_text(render, scores, full_study):
+    odd = r"""<em>$\nosuch{$ & "{{ 1 }}" é"""
+    study = replace(
+        full_study,
+        bundle=odd,
+        scope=odd,
+        classes=(odd + "0", odd + "1"),
+        settings={odd: odd, "nested": [odd]},
+        versions={odd: odd},
+        training_counts={odd: {}},
+    )
+    page = render(scores.assign(sex=odd), study)
+    assert "<em>" not in page
+    assert f"Called {odd}1" in text_of(page)
+
+
+def test_one_class_is_explained_instead_of_plotted(render, simulate_scores, make_study):
+    page = render(simulate_scores(people=1, prevalence=0), make_study())
+    assert "<svg" not in section(page, "curves")
+    assert "Only one class" in section(page, "curves")
+    assert "AUC Undefined. Only one class" in text_of(page)
+    assert not re.search(r"\bnan\b", page, re.IGNORECASE)
+
+
+def test_gaps_in_the_history_are_left_blank(render, scores, make_study):
+    history = [{"epoch": 1, "train_loss": 0.7, "validation_loss": np.nan, "validation_auc": None}]
+    learning = section(render(scores, make_study(history=history)), "learning")
+    assert learning.count("<svg") == 3
+    assert "were kept" not in learning
+
+
+def test_nothing_is_written_for_scores_that_are_not_finite(tmp_path, scores, full_study):
+    with pytest.raises(InputError, match="not finite"):
+        write_evaluation(tmp_path, scores.assign(probability=np.nan), full_study)
+    assert not list(tmp_path.iterdir())
