@@ -98,8 +98,8 @@ def test_people_whom_a_parent_model_saw_stay_out_of_test():
         InputError, match=r"seen 35 of these 40 .*p000.*--test_size 0 trains without a test set"
     ):
         assign_splits(cohort, test=6, not_in_test=seen | {"p000"})
-    assert sizes(assign_splits(cohort, not_in_test=seen | {"p000"}))["test"] == 5
-    assert sizes(assign_splits(cohort, not_in_test=seen | {"p000"}, balanced_test=True))["test"] == 4
+    assert sizes(assign_splits(cohort, not_in_test=seen | {"p000"}))["test"] == [2, 3]
+    assert sizes(assign_splits(cohort, not_in_test=seen | {"p000"}, balanced_test=True))["test"] == [2, 2]
     assert "test" not in sizes(assign_splits(cohort, not_in_test=seen | {"p000", "p001", "p002"}))
     assert "test" not in sizes(assign_splits(cohort, test=0, not_in_test=set(cohort["person"])))
 

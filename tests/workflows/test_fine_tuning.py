@@ -1,0 +1,61 @@
+import json
+import shutil
+
+import pytest
+import torch
+
+from admri.errors import InputError
+
+
+def test_the_body_is_loaded_and_the_head_is_new(study, trained, tmp_path):
+    child = study.train(tmp_path, pretrained=trained, epochs=1, learning_rate=1e-12, seed=1)
+    before, after = (torch.load(bundle / "models/model.pt") for bundle in (trained, child))
+    assert {name for name in before if not torch.allclose(before[name], after[name])} == {
+        "head.weight",
+        "head.bias",
+    }
+    assert json.loads((child / "models/training.json").read_text())["parent"]["name"] == "convnet3d4_ad"
+
+
+def test_people_whom_the_parent_saw_are_never_tested_on(study, trained, tmp_path):
+    def subjects(run, split):
+        return {row["subject"] for row in study.read(run / "splits.csv") if row["split"] == split}
+
+    study.train(tmp_path / "all", pretrained=trained.parent, epochs=1, seed=5)
+    assert subjects(tmp_path / "all", "test") == subjects(trained.parent, "test")
+
+    # The child never meets these people, so only its parent's record can tell.
+    absent = subjects(trained.parent, "validation")
+    rest = study.write(tmp_path / "rest.csv", [row for row in study.rows if row["subject"] not in absent])
+    child = study.train(tmp_path / "rest", pretrained=trained, epochs=1, labels=rest)
+    only = study.write(tmp_path / "only.csv", [row for row in study.rows if row["subject"] in absent])
+    with pytest.raises(InputError, match="trained or validated on 2 of these people"):
+        study.evaluate(child, tmp_path / "out", labels=only)
+
+
+def test_a_parent_without_its_record_leaves_overlap_unchecked(study, trained_copy, tmp_path, notes):
+    child = study.train(tmp_path / "run", pretrained=trained_copy, epochs=1)
+    assert "no record of its participants" in notes.text
+    study.evaluate(child, tmp_path / "out")
+    assert json.loads((tmp_path / "out/metrics.json").read_text())["overlap_checked"] is False
+
+
+def test_a_parent_that_does_not_fit_is_refused(study, trained, tmp_path):
+    with pytest.raises(InputError, match=r"does not fit the ConvNet3D4 .* Pass --channels 4,4,4,8"):
+        study.train(tmp_path, pretrained=trained, channels="8,4,4,8")
+    with pytest.raises(InputError, match=r"n4_spline_distance 600.0, but it is 200"):
+        study.train(tmp_path, pretrained=trained, n4_spline_distance=200)
+    with pytest.raises(InputError, match="does not fit the NiT network"):
+        study.train(tmp_path, "nit_ad", pretrained=trained)
+    with pytest.raises(InputError, match="is not a folder"):
+        study.train(tmp_path, pretrained=tmp_path / "nowhere")
+
+
+@pytest.mark.slow
+def test_sex_pre_training_then_fine_tuning(study, tmp_path, notes):
+    parent = study.train(tmp_path / "sex", "nit_sex", mixup_probability=1)
+    child = study.train(tmp_path / "ad", "nit_ad", pretrained=parent, layer_decay=0.75)
+    assert "Loaded 17 of 19 tensors" in notes.text
+    assert json.loads((child / "configs/train.json").read_text())["learning_rate"] == 2e-5
+    shutil.rmtree(parent)
+    assert {row["prediction"] for row in study.evaluate(child, tmp_path / "out")} <= {"CN", "AD"}

@@ -1,0 +1,62 @@
+"""Short forms of `python -m monai.bundle run`. They run the same configs."""
+
+import json
+from pathlib import Path
+
+from admri.catalogue import find_config, installed_bundles
+from admri.options import describe_options
+
+_CONFIGS = {"train": "train", "evaluate": "evaluate", "predict": "inference"}
+
+
+def list_bundles() -> None:
+    """List the bundles that can be trained, with their folders."""
+    for name, folder in installed_bundles().items():
+        description = json.loads((folder / "configs/metadata.json").read_bytes())["description"]
+        print(f"{name}: {folder}\n  {description}")
+
+
+def train(bundle: str, **options: str) -> None:
+    """Train a bundle on a labelled folder of raw scans.
+
+    admri train BUNDLE --dataset_dir DIR [--labels TABLE] --output_dir RUN [OPTIONS]
+
+    BUNDLE is a name from `admri bundles`, or a bundle's folder. The trained bundle is RUN/bundle.
+    Repeating the command resumes it.
+    """
+    _run(find_config(bundle, _CONFIGS["train"]), options)
+
+
+def evaluate(bundle: str, **options: str) -> None:
+    """Test a trained bundle on people whom it has not seen, and write a report.
+
+    admri evaluate RUN/bundle --dataset_dir DIR [--labels TABLE] --output_dir OUT [OPTIONS]
+
+    Writes OUT/report.html, OUT/metrics.json and OUT/predictions.csv.
+    """
+    _run(find_config(bundle, _CONFIGS["evaluate"]), options)
+
+
+def predict(bundle: str, dataset_dir: str, **options: str) -> None:
+    """Score a raw scan, or a folder of them, with a trained bundle.
+
+    admri predict RUN/bundle FILE_OR_DIR --output_dir OUT [OPTIONS]
+
+    Writes OUT/predictions.csv. If a scan fails, the others are still scored and the exit code is 1.
+    """
+    _run(find_config(bundle, _CONFIGS["predict"]), {"dataset_dir": dataset_dir, **options})
+
+
+def options_help(command: str, bundle: str) -> str:
+    """Return the part of a command's help that depends on the bundle."""
+    if command not in _CONFIGS:
+        return ""
+    if bundle.startswith("-"):
+        return f"\n\n`admri {command} BUNDLE --help` lists a bundle's options."
+    return "\n\n" + describe_options(json.loads(find_config(bundle, _CONFIGS[command]).read_bytes()))
+
+
+def _run(config_file: Path, options: dict[str, str]) -> None:
+    from admri.workflows.launch import run_config
+
+    run_config(config_file, options)

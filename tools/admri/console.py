@@ -1,0 +1,50 @@
+"""How commands speak: notes on standard error, and a user's mistake in a line or two."""
+
+import logging
+import sys
+from types import TracebackType
+
+from admri.errors import InputError
+
+
+def set_up_console() -> None:
+    """Show admri's notes, and end an uncaught error that a user can put right without a traceback."""
+    logger = logging.getLogger("admri")
+    if not logger.handlers:
+        logger.addHandler(_StandardError())
+        logger.setLevel(logging.INFO)
+    if sys.excepthook is sys.__excepthook__:
+        sys.excepthook = _print_error
+
+
+def explain(error: BaseException | None) -> str | None:
+    """Return the short message for an error or for its cause, which MONAI wraps, or None for a fault of ours."""
+    while error is not None:
+        # By name, so that `admri --help` need not import torch.
+        kind = type(error).__name__
+        if isinstance(error, InputError) or kind == "SettingsError":
+            return str(error)
+        if isinstance(error, KeyboardInterrupt):
+            return "Interrupted. The same command goes on from the last finished scan or epoch."
+        if isinstance(error, MemoryError) or kind == "OutOfMemoryError":
+            return "Out of memory. Lower --batch_size or --workers."
+        if isinstance(error, OSError) and error.strerror:
+            return f"{error.strerror}: {error.filename}" if error.filename else f"{error.strerror}."
+        error = error.__cause__
+    return None
+
+
+def _print_error(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    if message := explain(error):
+        print(f"admri: {message}", file=sys.stderr)
+    else:
+        sys.__excepthook__(kind, error, trace)
+
+
+class _StandardError(logging.Handler):
+    """Writes above any progress bar, to whatever standard error is at the time."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        tqdm.write(self.format(record), file=sys.stderr)

@@ -1,0 +1,168 @@
+"""The bundles' options: what each means, and how to read it from the command line."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from admri.errors import InputError
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A type of value. `read` raises ValueError for one that is not `expected`."""
+
+    expected: str
+    read: Callable[[Any], Any]
+    is_text: bool = False
+
+
+@dataclass(frozen=True)
+class Option:
+    """An option. A `local` one describes this machine or its files, so no trained bundle carries it."""
+
+    kind: Kind
+    help: str
+    local: bool = False
+
+
+def _number(expected: str, allowed: Callable[[float], bool], *, whole: bool = False) -> Kind:
+    def read(value: Any) -> float:
+        number = float(str(value))
+        if not (math.isfinite(number) and allowed(number)) or (whole and not number.is_integer()):
+            raise ValueError
+        return int(number) if whole else number
+
+    return Kind(expected, read)
+
+
+def _choice(expected: str, meanings: Mapping[str, Any]) -> Kind:
+    def read(value: Any) -> Any:
+        return list(meanings.values())[list(meanings).index(str(value).lower())]
+
+    return Kind(expected, read)
+
+
+def _several(expected: str, count: int, item: Kind) -> Kind:
+    def read(value: Any) -> list[Any]:
+        parts = value if isinstance(value, list | tuple) else str(value).strip("[]").split(",")
+        if len(parts) != count:
+            raise ValueError
+        return [item.read(part.strip(" '\"") if isinstance(part, str) else part) for part in parts]
+
+    return Kind(expected, read, item.is_text)
+
+
+def _matching(expected: str, pattern: str, convert: Callable[[str], str] = str) -> Kind:
+    def read(value: Any) -> str:
+        # An option given without a value arrives as True.
+        if value is True or not re.fullmatch(pattern, str(value)):
+            raise ValueError
+        return convert(str(value))
+
+    return Kind(expected, read, is_text=True)
+
+
+_PATH = _matching("a path", r".+", lambda text: str(Path(text).expanduser().resolve()))
+# MONAI would evaluate such a name wherever a trained bundle states it.
+_NAME = _matching("a name that does not start with $, @ or %", r"[^$@%].*")
+_COUNT = _number("a whole number from 1", lambda n: n >= 1, whole=True)
+_COUNT_OR_ZERO = _number("a whole number from 0", lambda n: n >= 0, whole=True)
+_POSITIVE = _number("a number above 0", lambda n: n > 0)
+_NOT_NEGATIVE = _number("a number from 0", lambda n: n >= 0)
+_PROBABILITY = _number("a number from 0 to 1", lambda n: 0 <= n <= 1)
+_FACTOR = _number("a number above 0 and at most 1", lambda n: 0 < n <= 1)
+_BOOLEANS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False}
+_SWITCH = _choice("true or false", _BOOLEANS)
+
+OPTIONS = {
+    "dataset_dir": Option(_PATH, "The folder of scans; for inference, also one scan.", local=True),
+    "labels": Option(_PATH, "The labels table, if it is not labels.csv in that folder.", local=True),
+    "output_dir": Option(_PATH, "Where the results go.", local=True),
+    "pretrained": Option(_PATH, "A trained bundle to fine-tune, with a new head.", local=True),
+    "label_column": Option(_NAME, "The table's column that holds the classes."),
+    "classes": Option(
+        _several("two names, like CN,AD", 2, _NAME), "The negative class, then the positive one."
+    ),
+    "validation_size": Option(_POSITIVE, "A fraction of the people, or a count of them."),
+    "test_size": Option(_NOT_NEGATIVE, "Likewise; 0 for no test set."),
+    "balanced_test": Option(_SWITCH, "Test on equally many people of each class."),
+    "seed": Option(
+        _number("a whole number from 0 to 4294967295", lambda n: 0 <= n < 2**32, whole=True),
+        "Fixes the splits, the initial weights and the batches.",
+    ),
+    "epochs": Option(_COUNT, "Passes over the training scans."),
+    "batch_size": Option(_COUNT, "Scans in one step."),
+    "learning_rate": Option(_POSITIVE, "The rate after the warm-up."),
+    "weight_decay": Option(_NOT_NEGATIVE, "The optimiser's weight decay."),
+    "warmup_epochs": Option(_COUNT_OR_ZERO, "Epochs over which the rate rises."),
+    "decay_epochs": Option(_COUNT, "Epochs between two steps down of the rate."),
+    "decay_factor": Option(_FACTOR, "What each such step multiplies the rate by."),
+    "layer_decay": Option(_FACTOR, "Each layer's rate, relative to the layer after it."),
+    "mixup_probability": Option(_PROBABILITY, "The share of batches that are mixed."),
+    "mixup_alpha": Option(_POSITIVE, "The mixing weight is drawn from Beta(alpha, alpha)."),
+    "channels": Option(_several("four widths, like 128,192,256,512", 4, _COUNT), "The four blocks' widths."),
+    "dropout": Option(
+        _number("a number from 0 to below 1", lambda n: 0 <= n < 1), "The dropout probability."
+    ),
+    "size": Option(
+        _choice("tiny, small or base", {s: s for s in ("tiny", "small", "base")}), "The encoder's size."
+    ),
+    "layers": Option(_COUNT, "Encoder layers."),
+    "heads": Option(_COUNT, "Attention heads."),
+    "voxel_size": Option(_POSITIVE, "The network's resolution in mm: 1 in the paper, 2 for a laptop."),
+    "n4_spline_distance": Option(_POSITIVE, "N4's spline distance in mm: 600, or 200 as in Clinica 0.12."),
+    "quality_control": Option(_SWITCH, "Refuse scans that are not well-registered T1 heads.", local=True),
+    "orientation": Option(_NAME, "Axis codes, like LAS, for scans whose header has none.", local=True),
+    "threshold": Option(_PROBABILITY, "A scan is positive from this probability. Training sets it."),
+    "device": Option(
+        _matching("cpu, cuda or cuda:N", r"(?i)cpu|cuda(:\d+)?", str.lower),
+        "cpu, cuda or cuda:N.",
+        local=True,
+    ),
+    "amp": Option(
+        _choice("auto, true or false", {"auto": "auto", **_BOOLEANS}),
+        "Mixed precision; auto uses it where the hardware gains.",
+        local=True,
+    ),
+    "workers": Option(_COUNT, "Processes that preprocess scans; by default, one a core.", local=True),
+    "cache_dir": Option(
+        _PATH, "Where preprocessed scans are kept; by default, the user's cache.", local=True
+    ),
+    "bundle_root": Option(_PATH, "Set by admri to the bundle that holds the config.", local=True),
+}
+LOCAL_OPTIONS = frozenset(name for name, option in OPTIONS.items() if option.local)
+
+
+def read_option(name: str, value: Any) -> Any:
+    """Return an option's value as its proper type.
+
+    Raises:
+        InputError: The value is not one that the option takes.
+    """
+    kind = OPTIONS[name].kind
+    try:
+        return kind.read(value)
+    except ValueError:
+        raise InputError(f"--{name} must be {kind.expected}, but is {value!r}.") from None
+
+
+def required(name: str, value: str | Path | None) -> Path:
+    """Return a path option that has no default."""
+    if value is None:
+        raise InputError(f"--{name} is missing. {OPTIONS[name].help}")
+    return Path(value)
+
+
+def describe_options(config: Mapping[str, Any]) -> str:
+    """List a config's options with their defaults, for --help."""
+    lines = []
+    for name, value in config.items():
+        if name in OPTIONS and name != "bundle_root":
+            shown = ",".join(map(str, value)) if isinstance(value, list) else json.dumps(value).strip('"')
+            default = "" if value is None or shown.startswith("$") else f" [{shown}]"
+            lines.append(f"  --{name:<20}{OPTIONS[name].help}{default}")
+    return "\n".join(lines)

@@ -1,0 +1,38 @@
+"""Keep users' text as text inside a MONAI config, and find what a config refers to."""
+
+import ast
+import re
+from typing import Any
+
+_PROTECTED = re.compile(r"\$'([^'\\]|\\.)*'")
+
+
+def protect(value: Any) -> Any:
+    """Turn text that MONAI would evaluate or rewrite into an expression that gives that text."""
+    if isinstance(value, list):
+        return [protect(item) for item in value]
+    if isinstance(value, str) and (value.startswith(("$", "@", "%")) or "#" in value):
+        return "$'" + re.sub(r"[\\'#@\x00-\x1f]", lambda found: f"\\x{ord(found[0]):02x}", value) + "'"
+    return value
+
+
+def unprotect(value: Any) -> Any:
+    if isinstance(value, list):
+        return [unprotect(item) for item in value]
+    return ast.literal_eval(value[1:]) if isinstance(value, str) and _PROTECTED.fullmatch(value) else value
+
+
+def is_computed(value: Any) -> bool:
+    """Whether a config value is an expression, a reference or a component, and not plain data."""
+    if isinstance(value, list):
+        return any(map(is_computed, value))
+    if isinstance(value, str):
+        return value.startswith(("$", "@")) and not _PROTECTED.fullmatch(value)
+    return isinstance(value, dict) and "_target_" in value
+
+
+def references(value: Any) -> set[str]:
+    """Return the top-level ids that a piece of config refers to."""
+    if isinstance(value, dict | list):
+        return set().union(*map(references, value.values() if isinstance(value, dict) else value))
+    return set(re.findall(r"@(\w+)", value)) if is_computed(value) else set()

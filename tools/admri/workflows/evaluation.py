@@ -1,0 +1,146 @@
+"""Evaluate a trained bundle on people whom it has not seen."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import pandas as pd
+from monai.engines import SupervisedEvaluator
+from torch import Tensor
+
+from admri.cohorts.phantoms import is_phantom
+from admri.cohorts.problems import a_few
+from admri.errors import InputError
+from admri.files import write_csv
+from admri.options import required
+from admri.workflows.bundle_writer import versions
+from admri.workflows.data import ScanDataset, labelled_scans
+from admri.workflows.labelled import LabelledCohort
+from admri.workflows.participants import Participants, cohort_digest
+from admri.workflows.precision import AutocastInferer
+from admri.workflows.predictions import COLUMNS, prediction_rows
+from admri.workflows.scoring import probabilities, scorer
+from admri.workflows.trained import TrainedModel
+
+logger = logging.getLogger(__name__)
+
+
+class _Selection(NamedTuple):
+    scans: pd.DataFrame  # with those that failed preprocessing
+    scope: str
+    overlap_checked: bool
+
+
+@dataclass(kw_only=True)
+class EvaluationCohort(LabelledCohort):
+    """The part of a cohort to test `model` on.
+
+    That is the table's own test rows, if it has a split column. Otherwise, of the cohort that the model was
+    trained on, it is the people who were held out, and of another cohort it is everyone.
+    """
+
+    model: TrainedModel
+
+    def dataset(self) -> ScanDataset:
+        return ScanDataset(lambda: labelled_scans(self.usable(self.selection.scans)))
+
+    @cached_property
+    def selection(self) -> _Selection:
+        table = self.read(min_classes=1)
+        scope = "the whole of this cohort"
+        if has_splits := table["split"].notna().any():
+            table, scope = table[table["split"] == "test"], "the table's test split"
+            if table.empty:
+                raise InputError("The table's split column has no test rows. Add some, or remove the column.")
+        scans = self.reader.prepare_cohort(table)
+        participants = Participants.of(self.model.bundle)
+        seen, namesakes = participants.seen(scans, self.folder)
+        if not has_splits and participants.held_out(scans, self.folder):
+            scans, scope = scans[~scans["person"].isin(seen)], "the held-out test split"
+            logger.info(
+                "This is the training cohort: %d people whom the model has seen are left out.", len(seen)
+            )
+        elif seen:
+            subjects = sorted(set(scans["subject"][scans["person"].isin(seen)]))
+            raise InputError(
+                f"The model, or one that it was fine-tuned from, was trained or validated on {len(seen)} of "
+                f"these people: {a_few(subjects, most=20)}. Remove them from the test set."
+            )
+        elif (
+            cohort_digest(scans["digest"][scans["status"] == "ok"]) == self.model.bundle.record.cohort_sha256
+        ):
+            raise InputError(
+                "This is the cohort that the model was trained on, but the bundle is not in its run's folder, "
+                "which says who was held out. Pass that run's splits.csv as --labels."
+            )
+        if namesakes:
+            logger.warning(
+                "IDs such as %s also occur in the training cohort. No scan does, so they are taken for other "
+                "people; if they are the same, remove them.",
+                a_few(sorted(namesakes)),
+            )
+        return _Selection(scans, scope, overlap_checked=participants.complete and not namesakes)
+
+
+def evaluator(
+    *,
+    cohort: EvaluationCohort,
+    dataset: Any,
+    inferer: AutocastInferer,
+    batch_size: int,
+    output_dir: str | None,
+    val_handlers: Sequence[Any] | None = None,
+) -> SupervisedEvaluator:
+    """Return an engine whose `run()` writes predictions.csv, metrics.json and report.html."""
+    # Imported here, so that inference does not wait for the plotting library.
+    from admri.evaluation.report import summary, write_evaluation
+    from admri.evaluation.study import Study
+
+    model = cohort.model
+
+    def start() -> None:
+        model.load()
+        required("output_dir", output_dir)
+
+    def finish(engine: SupervisedEvaluator, logits: Tensor, labels: Tensor) -> None:
+        folder = required("output_dir", output_dir)
+        scans, scope, overlap_checked = cohort.selection
+        record, scores = model.bundle.record, probabilities(logits)
+        rows = prediction_rows(list(scans["image"]), list(scans["scan"]), scores, model)
+        for row, subject, label in zip(rows, scans["subject"], scans["label"], strict=True):
+            row.update(subject=subject, label=model.classes[label])
+        write_csv(folder / "predictions.csv", (*COLUMNS, "subject", "label"), rows)
+
+        is_scored = scans["status"] == "ok"
+        parent = {"fine-tuned from": record.parent["name"]} if record.parent else {}
+        study = Study(
+            bundle=record.name,
+            classes=(model.classes[0], model.classes[1]),
+            threshold=model.threshold,
+            scope=scope,
+            synthetic_training=record.synthetic,
+            synthetic_scans=any(map(is_phantom, scans["path"])),
+            overlap_checked=overlap_checked,
+            excluded=cohort.by_class(scans["label"][~is_scored]),
+            history=record.history,
+            best_epoch=record.best_epoch,
+            training_counts=record.people,
+            settings=record.preprocessing | record.options | parent,
+            versions=versions(),
+        )
+        metrics = write_evaluation(folder, scans[is_scored].assign(probability=scores), study)
+        if metrics["auc"]["value"] is not None:
+            engine.state.metrics["auc"] = metrics["auc"]["value"]
+        logger.info("%s\nReport: %s", summary(metrics), folder / "report.html")
+
+    return scorer(
+        network=model.network,
+        dataset=dataset,
+        inferer=inferer,
+        batch_size=batch_size,
+        handlers=val_handlers,
+        start=start,
+        finish=finish,
+    )

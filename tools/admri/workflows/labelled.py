@@ -1,0 +1,72 @@
+"""What training and evaluation share in reading a labelled cohort."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from admri.cohorts import read_cohort
+from admri.errors import InputError
+from admri.options import required
+from admri.workflows.data import ScanReader
+
+logger = logging.getLogger(__name__)
+
+_EXAMPLES = 5
+
+
+@dataclass(kw_only=True)
+class LabelledCohort:
+    """The options that say where a labelled cohort is and how to read it."""
+
+    dataset_dir: str | None
+    labels: str | None
+    label_column: str
+    classes: Sequence[str]
+    reader: ScanReader
+
+    @property
+    def folder(self) -> Path:
+        return required("dataset_dir", self.dataset_dir)
+
+    def read(self, *, min_classes: int) -> pd.DataFrame:
+        return read_cohort(
+            self.folder,
+            labels=self.labels,
+            label_column=self.label_column,
+            classes=self.classes,
+            min_classes=min_classes,
+        )
+
+    def by_class(self, labels: pd.Series) -> dict[str, int]:
+        return {name: int((labels == label).sum()) for label, name in enumerate(self.classes)}
+
+    def usable(self, scans: pd.DataFrame) -> pd.DataFrame:
+        """Return the scans that passed preprocessing, and say which did not."""
+        failed = scans[scans["status"] != "ok"]
+        if len(failed):
+            counts = ", ".join(f"{count} {name}" for name, count in self.by_class(failed["label"]).items())
+            reasons = "".join(
+                f"\n  {row.image}: {row.message}" for row in failed.head(_EXAMPLES).itertuples()
+            )
+            more = f"\n  and {len(failed) - _EXAMPLES} more" if len(failed) > _EXAMPLES else ""
+            if len(failed) == len(scans):
+                raise InputError(f"None of the {len(scans)} scans could be used:{reasons}{more}")
+            logger.warning(
+                "Excluded %d of %d scans (%s):%s%s", len(failed), len(scans), counts, reasons, more
+            )
+        usable = scans.drop(failed.index)
+        _refuse_shared_images(usable)
+        return usable
+
+
+def _refuse_shared_images(scans: pd.DataFrame) -> None:
+    shared = scans[scans.groupby("digest")["person"].transform("nunique") > 1]
+    if len(shared):
+        groups = [" = ".join(images) for _, images in shared.groupby("digest", sort=False)["image"]]
+        raise InputError(
+            f"One image is listed for different subjects ({len(groups)} in all): "
+            f"{'; '.join(groups[:_EXAMPLES])}. Keep one row of each, or it may be both trained and tested on."
+        )

@@ -1,0 +1,34 @@
+"""Choose mixed precision by hardware. MONAI's own switch does nothing on a CPU."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from monai.inferers import Inferer
+from torch import Tensor
+
+
+def reduced_dtype(device: torch.device) -> torch.dtype | None:
+    """Return the 16-bit type that this device multiplies faster than float32, if there is one."""
+    if device.type == "cuda":
+        generation = torch.cuda.get_device_capability(device)[0]
+        return torch.bfloat16 if generation >= 8 else torch.float16 if generation == 7 else None
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None
+
+
+class AutocastInferer(Inferer):
+    """Runs a network, in mixed precision or not, and returns float32 logits.
+
+    Args:
+        device: Where the network runs.
+        amp: True, False, or "auto" for wherever the hardware gains from it.
+    """
+
+    def __init__(self, *, device: torch.device | str, amp: bool | str = "auto") -> None:
+        self.device = torch.device(device)
+        fastest = reduced_dtype(self.device)
+        self.dtype = fastest if amp == "auto" else (fastest or torch.bfloat16) if amp else None
+
+    def __call__(self, inputs: Tensor, network: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
+        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype is not None):
+            return network(inputs, *args, **kwargs).float()

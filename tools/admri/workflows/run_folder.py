@@ -1,0 +1,58 @@
+"""A run's folder: its lock, and the checkpoint that lets the same command resume."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from admri.errors import InputError
+from admri.workflows.weights import load_tensors, save_tensors
+
+_ANOTHER_FOLDER = "Give another --output_dir for a new run."
+
+
+class RunFolder:
+    """Everything that training writes."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.bundle = path / "bundle"
+        self.logs = path / "logs"
+        self._checkpoint = path / "checkpoints" / "last.pt"
+        self._lock = FileLock(path / ".lock")
+
+    def lock(self) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"Another process is training in {self.path}. {_ANOTHER_FOLDER}") from None
+
+    def unlock(self) -> None:
+        self._lock.release()
+
+    def load_checkpoint(self) -> dict[str, Any] | None:
+        if self._checkpoint.exists():
+            return dict(load_tensors(self._checkpoint, remedy=_ANOTHER_FOLDER))
+        if self.bundle.exists():
+            raise InputError(f"{self.bundle} exists, and is never overwritten. {_ANOTHER_FOLDER}")
+        return None
+
+    def save_checkpoint(self, checkpoint: Mapping[str, Any]) -> None:
+        save_tensors(self._checkpoint, checkpoint)
+
+    def refuse_changes(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+        """Raise if the settings `now` are not those of the checkpoint."""
+        changes = [
+            f"{name} differs"
+            if isinstance(value, dict)
+            else f"--{name} was {before.get(name)} and is {value}"
+            for name, value in now.items()
+            if value != before.get(name)
+        ]
+        if changes:
+            raise InputError(
+                f"{self.path} holds a run with other settings: {'; '.join(changes)}. "
+                f"Repeat its command to resume it. {_ANOTHER_FOLDER}"
+            )

@@ -1,0 +1,101 @@
+"""The engine that scores scans, for validation, evaluation and inference alike."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from ignite.engine import Events
+from monai.engines import SupervisedEvaluator
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from admri.errors import InputError
+from admri.workflows.data import Batches
+from admri.workflows.precision import AutocastInferer
+from admri.workflows.progress import attach_progress
+
+
+def scorer(
+    *,
+    network: nn.Module,
+    dataset: Any,
+    inferer: AutocastInferer,
+    batch_size: int,
+    handlers: Sequence[Any] | None,
+    start: Callable[[], None] = lambda: None,
+    finish: Callable[[SupervisedEvaluator, Tensor, Tensor], None],
+) -> SupervisedEvaluator:
+    """Return an engine that calls `start`, scores the dataset, and calls `finish` with logits and labels."""
+    batches = Batches(dataset, batch_size=batch_size, device=inferer.device)
+    engine = SupervisedEvaluator(
+        inferer.device,
+        batches,
+        network.to(inferer.device),
+        inferer=inferer,
+        decollate=False,
+        non_blocking=True,
+    )
+    logits: list[Tensor] = []
+    labels: list[Tensor] = []
+
+    @engine.on(Events.STARTED)
+    def begin() -> None:
+        logits[:] = [torch.empty(0, 2, device=inferer.device)]
+        labels[:] = [torch.empty(0, dtype=torch.long)]
+        start()
+
+    attach_progress(engine, batches, "Scoring")
+
+    @engine.on(Events.ITERATION_COMPLETED)
+    def collect() -> None:
+        logits.append(engine.state.output["pred"])
+        labels.append(engine.state.batch["label"].clone())
+
+    # A dataset with no scan has no epoch, but its failures still have to be written down.
+    @engine.on(Events.EPOCH_COMPLETED | Events.TERMINATE)
+    def end() -> None:
+        scores = torch.cat(logits).cpu().double()
+        if not scores.isfinite().all():
+            raise InputError(
+                "The network's output is not finite. In training, lower --learning_rate; else try --amp false."
+            )
+        finish(engine, scores, torch.cat(labels))
+
+    for handler in handlers or ():
+        handler.attach(engine)
+    return engine
+
+
+def probabilities(logits: Tensor) -> list[float]:
+    """Return the positive class's probability. The logits are float64, or confident scores would tie at 1."""
+    return logits.softmax(1)[:, 1].tolist()
+
+
+def validator(
+    *,
+    network: nn.Module,
+    dataset: Any,
+    inferer: AutocastInferer,
+    batch_size: int,
+    val_handlers: Sequence[Any] | None = None,
+) -> SupervisedEvaluator:
+    """Return an engine whose metrics are `validation_auc`, `validation_loss` and Youden's `threshold`."""
+    from admri.evaluation.metrics import auc
+    from admri.evaluation.threshold import youden_threshold
+
+    def finish(engine: SupervisedEvaluator, logits: Tensor, labels: Tensor) -> None:
+        scores = probabilities(logits)
+        engine.state.metrics.update(
+            validation_auc=auc(labels.numpy(), scores),
+            validation_loss=float(F.cross_entropy(logits, labels)),
+            threshold=youden_threshold(labels.numpy(), scores),
+        )
+
+    return scorer(
+        network=network,
+        dataset=dataset,
+        inferer=inferer,
+        batch_size=batch_size,
+        handlers=val_handlers,
+        finish=finish,
+    )

@@ -1,0 +1,135 @@
+"""Open a trained bundle."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from admri import __version__
+from admri.errors import InputError
+from admri.options import LOCAL_OPTIONS
+from admri.preprocessing import Preprocessing
+from admri.workflows.weights import Weights, digest, load_tensors, misfit
+
+FORMAT_VERSION = 1
+WEIGHTS_FILE = "models/model.pt"
+RECORD_FILE = "models/training.json"
+_RESTORE = "Restore it from a copy of the bundle."
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingRecord:
+    """What a bundle knows of its training. Bundles are shared, so nothing here may name a participant."""
+
+    format_version: int = FORMAT_VERSION
+    name: str
+    classes: list[str]
+    threshold: float
+    synthetic: bool
+    preprocessing: dict[str, Any]
+    options: dict[str, Any]
+    weights_sha256: str
+    cohort_sha256: str
+    parent: dict[str, str] | None
+    people: dict[str, dict[str, int]]
+    best_epoch: int
+    history: list[dict[str, float]]
+    versions: dict[str, str]
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}). Restore it from a copy.") from error
+
+
+def recipe_settings(preprocessing: Preprocessing) -> dict[str, Any]:
+    """Return the settings that shape a network's input."""
+    return {name: value for name, value in asdict(preprocessing).items() if name not in LOCAL_OPTIONS}
+
+
+class TrainedBundle:
+    """A bundle's folder, with its weights and its record of training."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    @cached_property
+    def record(self) -> TrainingRecord:
+        for file in (WEIGHTS_FILE, RECORD_FILE):
+            if not (self.root / file).is_file():
+                raise InputError(
+                    f"{self.root} is not a trained bundle: it has no {file}, and admri ships no weights.\n"
+                    f"Train one (`admri train {self.root} --dataset_dir DIR --output_dir RUN`) and use "
+                    "RUN/bundle, or fetch a colleague's copy of that folder. `admri demo` trains one on phantoms."
+                )
+        record = read_json(self.root / RECORD_FILE)
+        if record["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{self.root} has bundle format {record['format_version']}, but admri {__version__} reads up "
+                f"to {FORMAT_VERSION}. Upgrade admri."
+            )
+        return TrainingRecord(**record)
+
+    def weights_for(self, network: nn.Module, preprocessing: Preprocessing, *, remedy: str) -> Weights:
+        """Return the weights, if they are this bundle's own and suit the network and its input."""
+        record = self.record
+        path = self.root / WEIGHTS_FILE
+        weights = load_tensors(path, remedy=_RESTORE)
+        if problem := misfit(weights, network.state_dict()):
+            raise InputError(f"{path} does not fit the {type(network).__name__} network: {problem}. {remedy}")
+        if digest(weights) != record.weights_sha256:
+            raise InputError(f"{path} is not the weights that this bundle was trained to. {_RESTORE}")
+        for name, value in recipe_settings(preprocessing).items():
+            if value != (trained := record.preprocessing.get(name, value)):
+                raise InputError(
+                    f"{self.root} was trained with {name} {trained}, but it is {value}. {remedy}"
+                )
+        return weights
+
+
+class TrainedModel:
+    """A network with its bundle's weights, which are read when an engine starts.
+
+    Args:
+        bundle_root: The trained bundle's folder.
+        network: The network that the weights must fit.
+        preprocessing: The recipe, which must be the one that it was trained with.
+        classes: The negative class, then the positive one.
+        threshold: A scan is positive from this probability.
+    """
+
+    def __init__(
+        self,
+        *,
+        bundle_root: str,
+        network: nn.Module,
+        preprocessing: Preprocessing,
+        classes: Sequence[str],
+        threshold: float,
+    ) -> None:
+        self.bundle = TrainedBundle(Path(bundle_root))
+        self.network = network
+        self.preprocessing = preprocessing
+        self.classes = list(classes)
+        self.threshold = threshold
+
+    def load(self) -> None:
+        remedy = (
+            "Use the bundle's own configs and weights, and no option that changes the network or its input."
+        )
+        self.network.load_state_dict(self.bundle.weights_for(self.network, self.preprocessing, remedy=remedy))
+        trained = self.bundle.record.classes
+        if any(
+            name.casefold() == other.casefold()
+            for name, other in zip(self.classes, trained[::-1], strict=True)
+        ):
+            raise InputError(
+                f"--classes is {','.join(self.classes)}, but the bundle was trained with {','.join(trained)}. "
+                "Keep that order: the second class is the positive one."
+            )

@@ -1,0 +1,91 @@
+"""The training engine."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from ignite.engine import Events
+from monai.engines import SupervisedEvaluator, SupervisedTrainer, default_prepare_batch
+from torch import Tensor, nn
+
+from admri.workflows.bundle_writer import SourceBundle
+from admri.workflows.data import Batches
+from admri.workflows.precision import AutocastInferer
+from admri.workflows.progress import attach_progress
+from admri.workflows.training_cohort import TrainingCohort
+from admri.workflows.training_run import TrainingRun
+
+
+def trainer(
+    *,
+    max_epochs: int,
+    batch_size: int,
+    cohort: TrainingCohort,
+    dataset: Any,
+    network: nn.Module,
+    inferer: AutocastInferer,
+    loss_function: Callable[[Tensor, Tensor], Tensor],
+    optimizer: torch.optim.Optimizer,
+    schedule: Callable[[float], float],
+    validator: SupervisedEvaluator,
+    output_dir: str | None,
+    augmentation: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] | None = None,
+    train_handlers: Sequence[Any] | None = None,
+) -> SupervisedTrainer:
+    """Return an engine whose `run()` checks the cohort, trains or resumes, and writes the trained bundle.
+
+    Args:
+        schedule: Maps the time in epochs to a factor on the optimiser's rates.
+        validator: Runs after each epoch, and chooses the weights and the threshold.
+        augmentation: Changes a batch of scans and labels, on the device.
+        train_handlers: Further MONAI or Ignite handlers.
+    """
+
+    def prepare_batch(*args: Any, **kwargs: Any) -> Any:
+        batch = default_prepare_batch(*args, **kwargs)
+        return augmentation(*batch) if augmentation else batch
+
+    batches = Batches(dataset, batch_size=batch_size, device=inferer.device, shuffle=True)
+    engine = SupervisedTrainer(
+        inferer.device,
+        max_epochs,
+        batches,
+        network.to(inferer.device),
+        optimizer,
+        loss_function,
+        prepare_batch=prepare_batch,
+        inferer=inferer,
+        amp=inferer.dtype == torch.float16,  # for MONAI's loss scaling; the inferer casts
+        decollate=False,
+        non_blocking=True,
+        optim_set_to_none=True,
+    )
+    rates = [group["lr"] for group in optimizer.param_groups]
+    run = TrainingRun(engine, validator, cohort, source=SourceBundle.running(), output_dir=output_dir)
+    engine.add_event_handler(Events.STARTED, run.start)
+    attach_progress(engine, batches, "Epoch {epoch}/{epochs}")
+
+    @engine.on(Events.STARTED)
+    def skip_finished_steps() -> None:
+        engine.state.iteration = engine.state.epoch * engine.state.epoch_length
+
+    # Each epoch has its own seed, so a resumed run draws what an unbroken one would.
+    @engine.on(Events.EPOCH_STARTED)
+    def seed_epoch() -> None:
+        torch.manual_seed(int(np.random.SeedSequence([cohort.seed, engine.state.epoch]).generate_state(1)[0]))
+
+    @engine.on(Events.ITERATION_STARTED)
+    def set_rates() -> None:
+        # Taken in the middle of the step, so that neither the first step nor the last has a rate of zero.
+        factor = schedule((engine.state.iteration - 0.5) / engine.state.epoch_length)
+        for group, rate in zip(optimizer.param_groups, rates, strict=True):
+            group["lr"] = rate * factor
+
+    engine.add_event_handler(Events.ITERATION_COMPLETED, run.record_step)
+    engine.add_event_handler(Events.EPOCH_COMPLETED, run.finish_epoch)
+    engine.add_event_handler(Events.COMPLETED, run.finish)
+    engine.add_event_handler(Events.EXCEPTION_RAISED, run.abort)
+    for handler in train_handlers or ():
+        handler.attach(engine)
+    return engine

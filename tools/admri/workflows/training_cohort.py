@@ -1,0 +1,89 @@
+"""A labelled folder of scans, checked, preprocessed and split for training."""
+
+import logging
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from admri.cohorts import assign_splits
+from admri.cohorts.phantoms import is_phantom
+from admri.files import write_csv
+from admri.workflows.data import ScanDataset, labelled_scans
+from admri.workflows.fine_tuning import open_parent
+from admri.workflows.labelled import LabelledCohort
+from admri.workflows.participants import Participants
+from admri.workflows.trained import TrainedBundle
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(kw_only=True)
+class TrainingCohort(LabelledCohort):
+    """A cohort split by person. Nothing is read until a dataset is used.
+
+    The sizes and the seed are those of `admri.cohorts.assign_splits`. People whom the `pretrained` bundle
+    has seen are kept out of the test split.
+    """
+
+    validation_size: float
+    test_size: float
+    balanced_test: bool
+    seed: int
+    pretrained: str | None = None
+
+    def dataset(self, split: str) -> ScanDataset:
+        return ScanDataset(lambda: labelled_scans(self.scans[self.scans["split"] == split]))
+
+    @cached_property
+    def parent(self) -> TrainedBundle | None:
+        return open_parent(self.pretrained) if self.pretrained else None
+
+    @cached_property
+    def prepared(self) -> pd.DataFrame:
+        """Every row of the table, with the outcome of preprocessing."""
+        table = self.read(min_classes=2)
+        self._split(table, seen=set())  # A split that cannot work should not cost the wait for preprocessing.
+        return self.reader.prepare_cohort(table)
+
+    @cached_property
+    def scans(self) -> pd.DataFrame:
+        """The usable scans, with their `split`."""
+        usable = self.usable(self.prepared)
+        ancestors = Participants.of(self.parent)
+        seen, namesakes = ancestors.seen(usable, self.folder)
+        if not ancestors.complete:
+            logger.warning(
+                "The pretrained bundle has no record of its participants beside it, so the test split may hold "
+                "people whom it has seen."
+            )
+        return self._split(usable, seen=seen if usable["split"].notna().any() else seen | namesakes)
+
+    def people(self) -> dict[str, dict[str, int]]:
+        """Count people by split and class."""
+        each = self.scans.groupby(["split", "person"])["label"].max()
+        return {s: self.by_class(each[s]) for s in ("train", "validation", "test") if s in each.index}
+
+    def is_synthetic(self) -> bool:
+        return any(map(is_phantom, self.scans["path"])) or bool(self.parent and self.parent.record.synthetic)
+
+    def save_tables(self, folder: Path) -> None:
+        """Write the splits as a labels table, and the excluded scans with their reasons."""
+        table = self.prepared.assign(split=self.scans["split"]).astype(object)
+        table[self.label_column] = [self.classes[label] for label in table["label"]]
+        rows = table.where(table.notna(), None).to_dict("records")
+        known = [name for name in ("session", "age", "sex", "site") if table[name].notna().any()]
+        columns = list(dict.fromkeys(["image", "subject", self.label_column, *known]))
+        write_csv(folder / "splits.csv", [*columns, "split"], (row for row in rows if row["split"]))
+        write_csv(folder / "excluded.csv", [*columns, "message"], (row for row in rows if not row["split"]))
+
+    def _split(self, scans: pd.DataFrame, *, seen: set[str]) -> pd.DataFrame:
+        return assign_splits(
+            scans,
+            validation=self.validation_size,
+            test=self.test_size,
+            balanced_test=self.balanced_test,
+            seed=self.seed,
+            not_in_test=seen,
+        )

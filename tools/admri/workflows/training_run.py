@@ -1,0 +1,191 @@
+"""The life of one training run: start or resume, choose on validation, checkpoint, write the bundle."""
+
+import logging
+import math
+import shlex
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from monai.engines import SupervisedEvaluator, SupervisedTrainer
+from torch.utils.tensorboard import SummaryWriter
+
+from admri.errors import InputError
+from admri.files import write_csv
+from admri.options import required
+from admri.workflows.bundle_writer import SourceBundle, versions
+from admri.workflows.fine_tuning import load_parent
+from admri.workflows.participants import Participants, cohort_digest
+from admri.workflows.run_folder import RunFolder
+from admri.workflows.trained import FORMAT_VERSION, TrainingRecord, recipe_settings
+from admri.workflows.training_cohort import TrainingCohort
+from admri.workflows.weights import digest, weights_of
+
+logger = logging.getLogger(__name__)
+
+
+class TrainingRun:
+    """The trainer's handlers, and the state that they share."""
+
+    def __init__(
+        self,
+        engine: SupervisedTrainer,
+        validator: SupervisedEvaluator,
+        cohort: TrainingCohort,
+        *,
+        source: SourceBundle,
+        output_dir: str | None,
+    ) -> None:
+        self.engine = engine
+        self.validator = validator
+        self.cohort = cohort
+        self.source = source
+        self.output_dir = output_dir
+        self.history: list[dict[str, Any]] = []
+        self.best: dict[str, Any] = {}
+        self.losses: list[torch.Tensor] = []
+        self.resources = ExitStack()
+
+    def start(self) -> None:
+        """Make the cheap checks first, and preprocess only when they pass."""
+        self.folder = RunFolder(required("output_dir", self.output_dir))
+        checkpoint = self.folder.load_checkpoint()
+        parent = self.cohort.parent
+        self.settings = self.source.config | {"pretrained": parent and parent.record.weights_sha256[:12]}
+        if checkpoint:
+            self.folder.refuse_changes(checkpoint["settings"], self.settings)
+        elif parent:
+            preprocessing = self.cohort.reader.preprocessing
+            load_parent(self.engine.network, parent, preprocessing=preprocessing, options=self.source.options)
+
+        scans = self.cohort.scans
+        rows = scans["digest"] + scans["label"].astype(str) + scans["split"] + scans["person"]
+        data = {"the cohort (its scans, labels or splits)": {"sha256": cohort_digest(rows)}}
+        self.settings |= data
+        self.folder.lock()
+        self.resources.callback(self.folder.unlock)
+        # Another process may have trained here while this one was preprocessing.
+        if checkpoint := self.folder.load_checkpoint():
+            self.folder.refuse_changes(checkpoint["settings"], self.settings)
+            self._resume(checkpoint)
+        self.cohort.save_tables(self.folder.path)
+        self._announce()
+        self.board = self.resources.enter_context(
+            SummaryWriter(str(self.folder.logs), purge_step=len(self.history) + 1)
+        )
+
+    def record_step(self) -> None:
+        # Kept on the device: reading a loss would make a GPU wait at every step.
+        output = self.engine.state.output
+        self.losses.append(output["loss"].detach() * len(output["label"]))
+
+    def finish_epoch(self) -> None:
+        state = self.engine.state
+        loss = float(torch.stack(self.losses).sum()) / len(self.engine.data_loader.dataset)  # type: ignore[union-attr]
+        self.losses.clear()
+        if not math.isfinite(loss):
+            raise InputError(
+                f"The training loss is {loss} in epoch {state.epoch}. Start a new run with a lower --learning_rate."
+            )
+        self.validator.run(state.epoch)
+        metrics = dict(self.validator.state.metrics)
+        row = {
+            "epoch": state.epoch,
+            "train_loss": loss,
+            "validation_loss": metrics["validation_loss"],
+            "validation_auc": metrics["validation_auc"],
+            "learning_rate": max(group["lr"] for group in self.engine.optimizer.param_groups),
+        }
+        self.history.append(row)
+        # A small validation set often ties on AUC.
+        is_best = row is max(self.history, key=lambda r: (r["validation_auc"], -r["validation_loss"]))
+        weights = weights_of(self.engine.network)
+        if is_best:
+            self.best = {"epoch": state.epoch, "threshold": metrics["threshold"], "weights": weights}
+        self.folder.save_checkpoint(
+            {
+                "format_version": FORMAT_VERSION,
+                "settings": self.settings,
+                "history": self.history,
+                "best": self.best,
+                "network": weights,
+                "optimizer": self.engine.optimizer.state_dict(),
+            }
+        )
+        self._report_epoch(row, is_best=is_best)
+
+    def finish(self) -> None:
+        with self.resources:
+            if not self.folder.bundle.exists():
+                self._write_bundle()
+        self.engine.network.load_state_dict(self.best["weights"])
+        logger.info("Kept epoch %d. The trained bundle is %s", self.best["epoch"], self.folder.bundle)
+        if "test" in self.cohort.people():
+            words = ["admri", "evaluate", self.folder.bundle, "--dataset_dir", self.cohort.folder]
+            words += ["--labels", self.cohort.labels] if self.cohort.labels else []
+            words += ["--output_dir", self.folder.path / "test"]
+            logger.info("To test it: %s", shlex.join(map(str, words)))
+
+    def abort(self, error: BaseException) -> None:
+        self.resources.close()
+        raise error
+
+    def _resume(self, checkpoint: dict[str, Any]) -> None:
+        self.engine.network.load_state_dict(checkpoint["network"])
+        self.engine.optimizer.load_state_dict(checkpoint["optimizer"])
+        self.history, self.best = checkpoint["history"], checkpoint["best"]
+        state = self.engine.state
+        state.epoch = len(self.history)
+        finished = ": it is finished, so nothing is left to train" * (state.epoch == state.max_epochs)
+        logger.info(
+            "Resuming %s after epoch %d of %d%s.", self.folder.path, state.epoch, state.max_epochs, finished
+        )
+
+    def _announce(self) -> None:
+        splits = [
+            f"{split} {' + '.join(f'{count} {name}' for name, count in counts.items())}"
+            for split, counts in self.cohort.people().items()
+        ]
+        inferer: Any = self.engine.inferer
+        precision = str(inferer.dtype or torch.float32).removeprefix("torch.")
+        logger.info("People: %s. Training on %s in %s.", "; ".join(splits), inferer.device, precision)
+
+    def _report_epoch(self, row: dict[str, Any], *, is_best: bool) -> None:
+        values = {name: value for name, value in row.items() if name != "epoch"}
+        self.engine.state.metrics.update(values)
+        for name, value in values.items():
+            self.board.add_scalar(name, value, row["epoch"])
+        self.board.flush()
+        write_csv(self.folder.path / "history.csv", list(row), self.history)
+        logger.info(
+            "Epoch %d/%d: loss %.3f, validation loss %.3f, validation AUC %.3f%s",
+            row["epoch"],
+            self.engine.state.max_epochs,
+            row["train_loss"],
+            row["validation_loss"],
+            row["validation_auc"],
+            " (best)" * is_best,
+        )
+
+    def _write_bundle(self) -> None:
+        cohort, parent = self.cohort, self.cohort.parent
+        record = TrainingRecord(
+            name=self.source.name,
+            classes=list(cohort.classes),
+            threshold=self.best["threshold"],
+            synthetic=cohort.is_synthetic(),
+            preprocessing=recipe_settings(cohort.reader.preprocessing),
+            options=self.source.options,
+            weights_sha256=digest(self.best["weights"]),
+            cohort_sha256=cohort_digest(cohort.scans["digest"]),
+            parent=parent and {"name": parent.record.name, "weights_sha256": parent.record.weights_sha256},
+            people=cohort.people(),
+            best_epoch=self.best["epoch"],
+            history=self.history,
+            versions=versions(),
+        )
+        participants = Participants.of(parent).extended(cohort.scans, cohort.folder)
+        participants.save(self.folder.path, weights_sha256=record.weights_sha256)
+        self.source.write_trained(
+            self.folder.bundle, self.best["weights"], record, cohort.reader.preprocessing.shape
+        )
