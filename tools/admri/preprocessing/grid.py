@@ -44,5 +44,5 @@ class Grid:
 TEMPLATE_GRID = Grid((193, 229, 193), (1.0, 1.0, 1.0), (0.0, -18.0, 18.0))
 CLINICA_GRID = Grid((169, 208, 179), (1.0, 1.0, 1.0), (0.0, -15.5, 11.0))
 """Clinica's crop of the template, [12:181, 13:221, 0:179]."""
-BRAIN_GRID = Grid((80, 80, 80), (1.9, 2.35, 2.05), (0.0, -17.0, 5.0))
-"""The template's brain and a margin of 4 to 5 mm."""
+BRAIN_GRID = Grid((80, 80, 80), (2.0, 2.45, 2.15), (0.0, -17.0, 5.0))
+"""The template's brain and a margin of 8 to 9 mm, since real brains of the same size differ in shape."""

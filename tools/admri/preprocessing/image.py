@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import torch
@@ -38,6 +39,11 @@ class Image:
     def voxel_millilitres(self) -> float:
         return float(abs(np.linalg.det(self.affine[:3, :3]))) / 1000
 
+    @property
+    def corners(self) -> np.ndarray:
+        """The eight corner voxels, as homogeneous points (4×8)."""
+        return self.affine @ np.array(list(product(*([0, size - 1] for size in self.data.shape), [1]))).T
+
     def with_data(self, data: torch.Tensor) -> "Image":
         return Image(data, self.affine)
 
@@ -48,16 +54,25 @@ class Image:
     def trimmed(self) -> "Image":
         """Drop the outer planes that hold only zeros, from an image with no negative values."""
         rows = self.data.amax(dim=2)
-        profiles = (rows.amax(dim=1), rows.amax(dim=0), self.data.amax(dim=0).amax(dim=0))
         if not rows.any():
             return self
+        profiles = (rows.amax(dim=1), rows.amax(dim=0), self.data.amax(dim=0).amax(dim=0))
         first, last = np.array([profile.nonzero()[[0, -1], 0].tolist() for profile in profiles]).T
-        return self._starting_at(first, self.data[tuple(map(slice, first, last + 1))].contiguous())
+        return self._cropped(first, last)
+
+    def around(self, points: np.ndarray) -> "Image":
+        """Crop to the box of voxels that holds some homogeneous points (4×N), as far as the image goes."""
+        voxels = (np.linalg.inv(self.affine) @ points)[:3]
+        first, last = np.clip([voxels.min(axis=1), voxels.max(axis=1) + 1], 0, np.array(self.data.shape) - 1)
+        return self._cropped(first.astype(int), last.astype(int))
 
     def padded(self, millimetres: float) -> "Image":
         """Add zeros on every side."""
         margins = np.ceil(millimetres / self.spacing).astype(int)
         return self._starting_at(-margins, pad(self.data, margins[::-1].repeat(2).tolist()))
+
+    def _cropped(self, first: np.ndarray, last: np.ndarray) -> "Image":
+        return self._starting_at(first, self.data[tuple(map(slice, first, last + 1))].contiguous())
 
     def _starting_at(self, voxel: np.ndarray, data: torch.Tensor) -> "Image":
         affine = self.affine.copy()
@@ -131,12 +146,12 @@ def along_axes(data: torch.Tensor, matrices: Sequence[torch.Tensor]) -> torch.Te
     for matrix in matrices:
         # Each product turns the first axis into the last, so three bring the axes back in order.
         columns = data.reshape(len(data), -1).T
-        product = data.new_empty(len(columns), len(matrix))
-        for rows, out in zip(matrix.split(_BAND_ROWS), product.split(_BAND_ROWS, dim=1), strict=True):
+        result = data.new_empty(len(columns), len(matrix))
+        for rows, out in zip(matrix.split(_BAND_ROWS), result.split(_BAND_ROWS, dim=1), strict=True):
             used = rows.any(dim=0).nonzero()
             band = slice(int(used[0]), int(used[-1]) + 1)
             torch.mm(columns[:, band], rows[:, band].T, out=out)
-        data = product.view(*data.shape[1:], len(matrix))
+        data = result.view(*data.shape[1:], len(matrix))
     return data
 
 

@@ -11,6 +11,7 @@ from admri.preprocessing.scores import brain_coverage, brain_scores, head_scores
 
 # Bare brains fill 1 to 2 litres and adult heads over 3. Anything that might be either is tried as both.
 _SURELY_A_HEAD_ML = 3000
+_WHOLE_BRAIN = 0.998
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,11 @@ class Placement:
     @property
     def skull_stripped(self) -> bool:
         return self.scores["scalp_signal"] < MIN_SCALP_SIGNAL
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether the edge of the field of view runs through the brain."""
+        return not self.skull_stripped and self.scores["brain_coverage"] < _WHOLE_BRAIN
 
 
 def place(scan: Image, *, known: np.ndarray | None = None) -> Placement:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -93,8 +93,8 @@ class Job:
         return self._prepared(record)
 
     def _prepared(self, record: dict[str, Any]) -> "PreparedScan":
-        affine = None if record["affine"] is None else np.array(record["affine"])
-        return PreparedScan(self, **record | {"affine": affine})
+        scan = PreparedScan(self, **record)
+        return scan if scan.affine is None else replace(scan, affine=np.array(scan.affine))
 
 
 @dataclass(frozen=True, eq=False)

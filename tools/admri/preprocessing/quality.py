@@ -29,21 +29,21 @@ MIN_MUTUAL_INFORMATION = 0.3
 MIN_BRAIN_COVERAGE = 0.9
 MIN_SCALP_SIGNAL = 0.12
 SCALE_RANGE = (0.6, 1.3)
+GIVE_T1 = "Give a T1-weighted MRI of the head."
 
 _INVERTED_CONTRAST = -0.12
 _FLAT_SHARE = 0.25
 _NARROWEST_MM, _WIDEST_MM = 75, 1000
 _USUAL_ROTATION_DEGREES, _USUAL_VOXEL_MM = 60, 2.5
-_GIVE_T1 = "Give a T1-weighted MRI of the head."
 
 
 def problem_with_voxels(scan: Image) -> str:
     """Return why a scan cannot be a T1 head, as far as that shows without registration, or ""."""
     air, tissue = scan.quantiles(0.05, 0.98)
     if air < -800 and 0 < tissue < 4000 and _has_water_peak(scan):
-        return f"Not T1-weighted: air is at {air:.0f} and soft tissue near 0, as in CT. {_GIVE_T1}"
+        return f"Not T1-weighted: air is at {air:.0f} and soft tissue near 0, as in CT. {GIVE_T1}"
     if _flat_share(scan) > _FLAT_SHARE:
-        return f"Not T1-weighted: it is made of flat regions, as a label map or a mask is. {_GIVE_T1}"
+        return f"Not T1-weighted: it is made of flat regions, as a label map or a mask is. {GIVE_T1}"
     extent = scan.spacing * scan.data.shape
     written = "×".join(f"{side:.4g}" for side in sorted(extent))
     if extent.max() > _WIDEST_MM or extent.max() < _NARROWEST_MM:
@@ -59,14 +59,14 @@ def problem_with_scores(scores: Mapping[str, float], *, needs_skull: bool) -> st
     if scores["mutual_information"] < MIN_MUTUAL_INFORMATION:
         return (
             f"Not a head: it shares {scores['mutual_information']:.2f} nats with the template, "
-            f"and a head at least {MIN_MUTUAL_INFORMATION}. {_GIVE_T1}"
+            f"and a head at least {MIN_MUTUAL_INFORMATION}. {GIVE_T1}"
         )
     # Contrast means something only where the tissues line up, which in a T2 shows as a negative correlation.
     lines_up = alignment >= MIN_ALIGNMENT or scores["deep_alignment"] < _INVERTED_CONTRAST
     if lines_up and ratio < MIN_WHITE_GREY_RATIO:
         return (
             f"Not T1-weighted: white matter is {ratio:.2f} times as bright as grey, as in T2, FLAIR or PD, "
-            f"and in a T1 at least {MIN_WHITE_GREY_RATIO}. {_GIVE_T1}"
+            f"and in a T1 at least {MIN_WHITE_GREY_RATIO}. {GIVE_T1}"
         )
     if alignment < MIN_ALIGNMENT:
         return (

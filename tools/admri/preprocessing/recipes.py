@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from admri.preprocessing import quality
 from admri.preprocessing.bias import correct_bias
@@ -41,6 +42,8 @@ class Outcome:
     thumbnail: bytes = b""
 
 
+# NumPy's products here are small. Its threads would only compete with torch's, and round differently.
+@threadpool_limits.wrap(limits=1, user_api="blas")
 def preprocess_volume(
     volume: Volume, preprocessing: Preprocessing, *, named_as_output: bool = False, device: str = "cpu"
 ) -> Outcome:
@@ -52,6 +55,9 @@ def preprocess_volume(
         named_as_output: The file's name says that Clinica or admri made it with this recipe. If it also lies
             on the recipe's grid, it is not corrected or registered again.
         device: Where torch does the work.
+
+    Raises:
+        ScanError: brain-80 finds no brain to work on.
     """
     scan = Image.from_volume(volume, device)
     if preprocessing.quality_control and (problem := quality.problem_with_voxels(scan)):
@@ -90,18 +96,20 @@ def _t1_linear(scan: Image, placement: Placement, spline_distance: float) -> tup
     corrected = correct_bias(scan, spline_distance=spline_distance)
     if placement.skull_stripped:  # the whole-head template would stretch the brain over its scalp
         return corrected, placement.transform
-    return corrected, register_head(corrected, placement.transform)
+    # ANTs takes padding for air. That is harmless around a whole brain, but would squash one that it cuts.
+    moving = corrected.trimmed() if placement.is_cut else corrected
+    return corrected, register_head(moving, placement.transform)
 
 
 def _brain_80(scan: Image, placement: Placement, spline_distance: float) -> tuple[Image, np.ndarray]:
     # Imported here, because deepbet and SciPy would add half a second to every t1-linear worker.
-    from admri.preprocessing.skull_stripping import find_brain
+    from admri.preprocessing.skull_stripping import strip_skull
 
-    if not placement.skull_stripped:
-        scan = scan.with_data(scan.data * find_brain(scan, placement.transform))
-    brain = scan.trimmed().padded(12.0)
+    brain = scan if placement.skull_stripped else strip_skull(scan, placement.transform)
+    brain = brain.trimmed().padded(12.0)  # so that the result does not depend on the black around it
     corrected = correct_bias(brain, spline_distance=spline_distance, mask=brain.data > 0)
-    return corrected, register_brain(corrected, placement.transform)
+    seen = scan.trimmed() if placement.is_cut else corrected
+    return corrected, register_brain(corrected, placement.transform, field_of_view=seen)
 
 
 def _with_zero_background(scan: Image) -> Image:

@@ -37,9 +37,7 @@ def search(coarse: Image, *, brain_only: bool) -> np.ndarray:
 
     for image, spacing, sigma in ((blurred, 10.0, 4.0), (coarse, 6.0, 2.0)):
         samples = coarse_samples(brain_only=brain_only, spacing=spacing, sigma=sigma)
-        similarity = MutualInformation(
-            samples, image, bins=_BINS, overlap_at=None if brain_only else transform
-        )
+        similarity = MutualInformation(samples.seen_by(image, transform), image, bins=_BINS)
         _, transform = maximise(similarity, transform, freedom=AFFINE, tolerance=0.1)
     return transform
 
@@ -47,19 +45,22 @@ def search(coarse: Image, *, brain_only: bool) -> np.ndarray:
 def register_head(scan: Image, start: np.ndarray) -> np.ndarray:
     """Refine a whole head's twelve parameters, on the cost of antsRegistrationSyNQuick's last level."""
     moving = stretched(to_unit_range(scan).smoothed(scan.spacing))
-    similarity = MutualInformation(fine_samples(brain_only=False), moving, bins=_BINS, overlap_at=start)
+    similarity = MutualInformation(fine_samples(brain_only=False).seen_by(scan, start), moving, bins=_BINS)
     return maximise(similarity, start, freedom=AFFINE, tolerance=0.02)[1]
 
 
-def register_brain(brain: Image, start: np.ndarray) -> np.ndarray:
-    """Fit a bare brain with three shifts, three rotations and a scale along each of the template's axes."""
+def register_brain(brain: Image, start: np.ndarray, *, field_of_view: Image) -> np.ndarray:
+    """Fit a bare brain with three shifts, three rotations and a scale along each of the template's axes.
+
+    Only the template's points within `field_of_view` count, so a brain that it cuts is not squashed.
+    """
     transform, brain = without_shear(start), to_unit_range(brain)
     levels = (
         (coarse_samples(brain_only=True, spacing=6.0, sigma=2.0), brain.smoothed(2.0, voxel_size=2.0), 0.1),
         (fine_samples(brain_only=True), brain.smoothed(1.0, voxel_size=1.0), 0.02),
     )
     for samples, moving, tolerance in levels:
-        similarity = MutualInformation(samples, stretched(moving), bins=_BINS)
+        similarity = MutualInformation(samples.seen_by(field_of_view, start), stretched(moving), bins=_BINS)
         _, transform = maximise(similarity, transform, freedom=SCALED, tolerance=tolerance)
     return transform
 

@@ -34,7 +34,7 @@ def head_scores(coarse: Image, transform: np.ndarray, *, brain_only: bool) -> di
     """Return the scores that need the scan as it came: its overall likeness, and whether it has a scalp."""
     where = regions()
     samples = coarse_samples(brain_only=brain_only, spacing=6.0, sigma=2.0)
-    similarity = MutualInformation(samples, coarse, bins=32, overlap_at=None if brain_only else transform)
+    similarity = MutualInformation(samples.seen_by(coarse, transform), coarse, bins=32)
     scalp = coarse.values_at(where.scalp, transform)[coarse.contains(where.scalp, transform)]
     brain = coarse.values_at(where.brain, transform)
     return {

@@ -29,30 +29,29 @@ class Samples:
     points: np.ndarray
     values: np.ndarray
 
+    def seen_by(self, scan: Image, transform: np.ndarray) -> "Samples":
+        """Drop the points that a transform puts outside a scan's field of view, as ANTs does."""
+        inside = scan.contains(self.points, transform)
+        return Samples(np.compress(inside, self.points, axis=1), self.values[inside])
+
 
 class MutualInformation:
     """The similarity of the template to a scan whose intensities run from 0 to 1.
 
     Args:
-        samples: Where to compare.
+        samples: Where to compare. The set is fixed, which keeps the cost smooth; for a point that moves
+            out of the scan, the scan's edge continues outwards.
         scan: The moving image.
         bins: The joint histogram's size on each side.
-        overlap_at: Drop the points that this transform puts outside the scan, as ANTs does. The set then
-            stays fixed, which keeps the cost smooth. With None, the scan's edge continues outwards.
     """
 
-    def __init__(
-        self, samples: Samples, scan: Image, *, bins: int, overlap_at: np.ndarray | None = None
-    ) -> None:
+    def __init__(self, samples: Samples, scan: Image, *, bins: int) -> None:
         self._scan, self._bins = scan, bins
         self._to_voxels = np.linalg.inv(scan.affine)[:3]
         self._window, self._window_slope = _parzen_windows(bins)
         self._last = scan.tensor(np.array(scan.data.shape)[:, None] - 1.001)
 
         points, values = samples.points, samples.values
-        if overlap_at is not None:
-            inside = scan.contains(points, overlap_at)
-            points, values = np.compress(inside, points, axis=1), values[inside]
         self.count = len(values)
         rows = (values * (bins - 2 * _PADDING)).astype(np.int32).clip(0, bins - 2 * _PADDING - 1)
         self._rows = torch.from_numpy(rows * len(self._window)).to(scan.data.device).split(_CHUNK)
@@ -106,7 +105,7 @@ class MutualInformation:
         faces = torch.addcmul(edges[::2], along_v, v)
         along_u = faces[1] - faces[0]
         along_w = torch.lerp(along_w[::2], along_w[1::2], v)
-        slopes = torch.stack([along_u, torch.lerp(along_v[0], along_v[1], u), torch.lerp(*along_w, u)])
+        slopes = torch.stack([along_u, along_v[0].lerp(along_v[1], u), along_w[0].lerp(along_w[1], u)])
         return faces[0].addcmul_(along_u, u), slopes.mul_(clamped == voxels)
 
 

@@ -15,32 +15,47 @@ from scipy import ndimage
 
 from admri.preprocessing.grid import Grid
 from admri.preprocessing.image import Image
+from admri.preprocessing.quality import GIVE_T1
+from admri.scans import ScanError
 
 # deepbet fills its box with 256³ voxels. 192³ takes half the time for a mask that differs by less than the
 # 2 mm voxels of brain-80; 160³ begins to take in dura.
 _SIZE = 192
 # The template's brain and a tenth of its length on each side, which is the margin the network was trained on.
 _BOX = Grid((_SIZE,) * 3, (173 / _SIZE, 216 / _SIZE, 185 / _SIZE), (0.0, -17.0, 5.0))
+_SMALLEST_BRAIN_ML = 100
 
 
-def find_brain(scan: Image, transform: np.ndarray) -> torch.Tensor:
-    """Return the brain's mask on the scan's own voxels, given a rough template-to-scan transform."""
+def strip_skull(scan: Image, transform: np.ndarray) -> Image:
+    """Return the scan's own voxels around the brain, with 0 for all that is not brain.
+
+    Args:
+        scan: A whole head.
+        transform: A rough map from the template to the scan.
+    """
     upright = scan.resampled(_BOX, transform)
     low, high = scan.quantiles(0.005, 0.995)
     with torch.no_grad():
         batch = normalize(upright.data, low, max(high, low + 1e-6))[None, None]
-        probability = _network(str(batch.device))(batch)[0, 1].nan_to_num()
-    brain = upright.tensor(_largest_part(probability.cpu().numpy() > 0.5))
-    mask = upright.with_data(brain).values_on(scan.data.shape, np.linalg.inv(transform) @ scan.affine)
-    return mask > 0.5
+        probability = _network(str(batch.device))(batch)[0, 1]
+    brain = upright.with_data(upright.tensor(_largest_part(probability.cpu().numpy() > 0.5)))
+    millilitres = float(brain.data.sum()) * brain.voxel_millilitres * np.linalg.det(transform)
+    if millilitres < _SMALLEST_BRAIN_ML:
+        raise ScanError(f"Not a head: skull stripping finds {millilitres:.0f} ml of brain. {GIVE_T1}")
+
+    cropped = scan.around(transform @ brain.trimmed().padded(2.0).corners)
+    mask = brain.values_on(cropped.data.shape, np.linalg.inv(transform) @ cropped.affine) > 0.5
+    return cropped.with_data(cropped.data * mask)
 
 
 def _largest_part(mask: np.ndarray) -> np.ndarray:
     """Keep the largest connected part, with its holes filled."""
-    for _ in ("brain", "background"):
-        labels, _count = ndimage.label(mask)
-        mask = labels != np.bincount(labels.ravel(), minlength=2)[1:].argmax() + 1
-    return mask
+    return ~_largest_component(~_largest_component(mask))
+
+
+def _largest_component(mask: np.ndarray) -> np.ndarray:
+    labels, _ = ndimage.label(mask)
+    return labels == np.bincount(labels[mask], minlength=2)[1:].argmax() + 1
 
 
 @cache

@@ -9,6 +9,9 @@ from admri.preprocessing import template
 from admri.preprocessing.image import Image
 from admri.preprocessing.similarity import Samples
 
+_HEAD_BOX = np.array([[-96, 96], [-132, 96], [-78, 114]])
+_BRAIN_BOX = np.array([[-84, 84], [-119, 85], [-78, 94]])
+
 
 def to_unit_range(image: Image) -> Image:
     """Clip the intensities to their 0.5–99.5% range, as Clinica has ANTs do, and map that to 0–1."""
@@ -34,9 +37,18 @@ def target_image(*, brain_only: bool) -> Image:
 
 
 @cache
+def blurred_target(*, brain_only: bool, sigma: float) -> Image:
+    """Return the target blurred by 1, 2 or 4 mm, in voxels of that size. Each is made from the one before."""
+    if sigma <= 1:
+        return stretched(target_image(brain_only=brain_only).smoothed(sigma))
+    finer = blurred_target(brain_only=brain_only, sigma=sigma / 2)
+    return stretched(finer.smoothed(sigma * 0.75**0.5, voxel_size=sigma))
+
+
+@cache
 def coarse_samples(*, brain_only: bool, spacing: float, sigma: float) -> Samples:
     """Return about one point in each cube of `spacing` millimetres, from the template blurred by `sigma`."""
-    image = stretched(target_image(brain_only=brain_only).smoothed(sigma, voxel_size=sigma))
+    image = blurred_target(brain_only=brain_only, sigma=sigma)
     low, high = (_BRAIN_BOX if brain_only else _HEAD_BOX).T
     axes = [np.arange(start + spacing / 2, end, spacing) for start, end in zip(low, high, strict=True)]
     return _jittered(image, axes, spacing / 4)
@@ -52,13 +64,9 @@ def fine_samples(*, brain_only: bool) -> Samples:
     """
     if brain_only:
         return coarse_samples(brain_only=True, spacing=3.5, sigma=1.0)
-    image = stretched(target_image(brain_only=False).smoothed(1.0))
+    image = blurred_target(brain_only=False, sigma=1.0)
     axes = [np.arange(-95.0, 96, 8), np.arange(-131.0, 96, 2), np.arange(-77.0, 114, 2)]
     return _jittered(image, axes, 2 / 3)
-
-
-_HEAD_BOX = np.array([[-96, 96], [-132, 96], [-78, 114]])
-_BRAIN_BOX = np.array([[-84, 84], [-119, 85], [-78, 94]])
 
 
 def _jittered(image: Image, axes: list[np.ndarray], jitter: float) -> Samples:

@@ -33,8 +33,8 @@ def outline() -> bytes:
     mask = _planes(Image.from_volume(template.brain_mask()), np.eye(4)) > 0.5
     fluid = _planes(target_image(brain_only=False), np.eye(4)) < _VENTRICLE
     edges = np.zeros_like(mask)
-    for region in (mask, fluid & _eroded(mask, 21)):
-        edges |= region & ~_eroded(region, 3)
+    for region in (mask, fluid & _eroded(mask, 16)):
+        edges |= region & ~_eroded(region, 1)
     picture = Picture.new("RGB", edges.shape[::-1], _OUTLINE_COLOUR)
     picture.putalpha(Picture.fromarray(edges.astype(np.uint8) * 200))
     return _encoded(picture, "PNG")
@@ -46,8 +46,9 @@ def _planes(image: Image, transform: np.ndarray) -> np.ndarray:
     )
 
 
-def _eroded(mask: np.ndarray, width: int) -> np.ndarray:
-    return np.asarray(Picture.fromarray(mask.astype(np.uint8)).filter(ImageFilter.MinFilter(width))) > 0
+def _eroded(mask: np.ndarray, pixels: int) -> np.ndarray:
+    picture = Picture.fromarray(mask.astype(np.uint8) * 255)
+    return np.asarray(picture.filter(ImageFilter.BoxBlur(pixels))) == 255
 
 
 def _encoded(picture: Picture.Image, file_format: str) -> bytes:

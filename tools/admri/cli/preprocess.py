@@ -1,0 +1,70 @@
+"""`admri preprocess`."""
+
+import os
+import sys
+from pathlib import Path
+
+from admri.options import read_option
+
+_FAILURES_SHOWN = 10
+
+
+def preprocess(
+    source: str,
+    *,
+    recipe: str,
+    output_dir: str,
+    voxel_size: str = "1",
+    n4_spline_distance: str = "600",
+    quality_control: str = "true",
+    orientation: str | None = None,
+    workers: str | None = None,
+    device: str = "cpu",
+    cache_dir: str | None = None,
+) -> None:
+    """Turn raw scans into registered NIfTI files, with a quality control table and page.
+
+    admri preprocess FILE_OR_DIR --recipe t1-linear|brain-80 --output_dir OUT
+
+    Writes <stem>_<recipe>.nii.gz and <stem>_<recipe>_affine.txt for each scan, then qc.csv and qc.html. The
+    same command resumes an interrupted run. The exit code is 1 if any scan failed.
+
+    Args:
+        source: A scan, or a folder to search for NIfTI, Analyze, MGH and DICOM scans.
+        recipe: t1-linear (Clinica's whole head) or brain-80 (the bare brain in 80³ voxels).
+        output_dir: Where the results go.
+        voxel_size: t1-linear's resolution in mm.
+        n4_spline_distance: N4's spline distance in mm: 600, or 200 as in Clinica 0.12.
+        quality_control: false also writes the scans that fail it, with the reason as a warning.
+        orientation: Axis codes, like LAS, for scans whose header has none.
+        workers: Processes that preprocess scans; by default, one a core.
+        device: cpu, cuda or cuda:N.
+        cache_dir: Where preprocessed scans are kept; by default, the user's cache.
+    """
+    from admri.preprocessing import Preprocessing
+    from admri.preprocessing.export import preprocess_folder
+
+    folder = read_option("output_dir", output_dir)
+    settings = Preprocessing(
+        recipe=recipe,
+        voxel_size=read_option("voxel_size", voxel_size),
+        n4_spline_distance=read_option("n4_spline_distance", n4_spline_distance),
+        quality_control=read_option("quality_control", quality_control),
+    )
+    scans = preprocess_folder(
+        source,
+        preprocessing=settings,
+        output_dir=folder,
+        cache_dir=cache_dir,
+        orientation=orientation,
+        workers=workers,
+        device=read_option("device", device),
+    )
+    if int(os.environ.get("RANK", 0)):  # under torchrun, the first rank speaks for all
+        return
+    failed = [scan for scan in scans if scan.status != "ok"]
+    for scan in failed[:_FAILURES_SHOWN]:
+        print(f"{scan.source}: {scan.message}", file=sys.stderr)
+    print(f"{len(scans) - len(failed)} of {len(scans)} scans passed. See {Path(folder, 'qc.html')}")
+    if failed:
+        sys.exit(1)
