@@ -26,7 +26,8 @@ class Classifier(nn.Module):
         super().__init__()
         if len(input_size) != 3 or min(input_size) < smallest:
             raise SettingsError(
-                f"{type(self).__name__} needs three axes of at least {smallest} voxels, got {tuple(input_size)}."
+                f"{type(self).__name__} needs three axes of at least {smallest} voxels, "
+                f"got {tuple(input_size)}."
             )
         self.input_size = [int(size) for size in input_size]
         self.fast = fast

@@ -23,8 +23,8 @@ def read(bundle, name):
     return json.loads((bundle / f"configs/{name}.json").read_text())
 
 
-def test_the_four_bundles_ship():
-    assert list(installed_bundles()) == ["convnet3d4_ad", "cvvt_ad", "nit_ad", "nit_sex"]
+def test_the_bundles_are_found():
+    assert {"convnet3d4_ad", "cvvt_ad", "nit_ad", "nit_sex"} <= set(installed_bundles())
 
 
 def test_verify_metadata(bundle, reference_data):

@@ -17,11 +17,11 @@ _WINOGRAD_VOXELS = 4096
 class _Channels(NamedTuple):
     """The channels of a block to compute (None for all), and the dropout factor of each."""
 
-    index: Tensor | None
+    kept: Tensor | None
     factor: Tensor | float
 
     def select(self, tensor: Tensor, dim: int = 0) -> Tensor:
-        return tensor if self.index is None else tensor.index_select(dim, self.index)
+        return tensor if self.kept is None else tensor.index_select(dim, self.kept)
 
 
 _ALL = _Channels(None, 1.0)
@@ -64,9 +64,9 @@ def _features(blocks: Any, scan: Tensor, plan: tuple[_Channels, ...]) -> Tensor:
         # LeakyReLU commutes with dropout's factor, which is never negative.
         normed = torch.addcmul((shift - mean * slope) * outputs.factor, pooled, slope * outputs.factor)
         volume, inputs = F.leaky_relu_(normed, block.activation.negative_slope), outputs
-    if inputs.index is not None:
+    if inputs.kept is not None:
         every_channel = volume.new_zeros(*volume.shape[:3], blocks[-1].conv.out_channels)
-        volume = every_channel.index_copy(3, inputs.index, volume)
+        volume = every_channel.index_copy(3, inputs.kept, volume)
     return volume.movedim(-1, 0)
 
 

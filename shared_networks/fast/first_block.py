@@ -51,7 +51,7 @@ def _patch_moments(padded: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _patch_sums(part: Tensor) -> tuple[Tensor, Tensor]:
-    """Sum p and p pᵀ over the patches. Those of a cell overlap, so one Gram matrix of tiles holds them all."""
+    """Sum p and p pᵀ over the patches. A cell's patches overlap, so the tiles' Gram matrix holds all."""
     cell = [min(CELL, size - 2) for size in part.shape]
     tiles = part
     for axis, step in enumerate(cell):

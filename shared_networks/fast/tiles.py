@@ -9,7 +9,7 @@ TILE = CELL + 2
 
 
 def tiles_of(padded: Tensor) -> Tensor:
-    """View (D, H, W, ...) as (cells deep, cells high, cells wide, ..., 5, 5, 5), leaving out partial cells."""
+    """View (D, H, W, ...) as (cells deep, cells high, cells wide, ..., 5, 5, 5), without partial cells."""
     return padded.unfold(0, TILE, CELL).unfold(1, TILE, CELL).unfold(2, TILE, CELL)
 
 

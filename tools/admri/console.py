@@ -18,7 +18,7 @@ def set_up_console() -> None:
 
 
 def explain(error: BaseException | None) -> str | None:
-    """Return the short message for an error or for its cause, which MONAI wraps, or None for a fault of ours."""
+    """Return the short message for an error or its cause, which MONAI wraps; None for a fault of ours."""
     while error is not None:
         # By name, so that `admri --help` need not import torch.
         kind = type(error).__name__

@@ -2,24 +2,28 @@
 
 import inspect
 import sys
-from collections.abc import Callable
+from pkgutil import resolve_name
 
 import fire
 
 from admri import __version__
 from admri.cli import bundles
-from admri.cli.demo import demo
-from admri.cli.preprocess import preprocess
 from admri.console import set_up_console
 from admri.errors import InputError, suggest
 
-COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": demo,
-    "preprocess": preprocess,
-    "bundles": bundles.list_bundles,
-    "train": bundles.train,
-    "evaluate": bundles.evaluate,
-    "predict": bundles.predict,
+COMMANDS = {
+    "demo": "admri.cli.demo:demo",
+    "cohort": "admri.cli.cohort:cohort",
+    "preprocess": "admri.cli.preprocess:preprocess",
+    "bundles": "admri.cli.bundles:list_bundles",
+    "train": "admri.cli.bundles:train",
+    "evaluate": "admri.cli.bundles:evaluate",
+    "predict": "admri.cli.bundles:predict",
+    "explain": "admri.cli.explain:explain",
+    "compare": "admri.cli.compare:compare",
+    "crossval": "admri.cli.experiments:crossval",
+    "search": "admri.cli.experiments:search",
+    "scaling": "admri.cli.experiments:scaling",
 }
 
 
@@ -35,13 +39,15 @@ def main() -> None:
             f"Unknown command {name!r}.{suggest(name, COMMANDS)} `admri --help` lists the commands."
         )
     elif {"--help", "-h"} & set(words):
-        print(inspect.getdoc(COMMANDS[name]) + bundles.options_help(name, words[0]))
+        print(inspect.getdoc(resolve_name(COMMANDS[name])), bundles.options_help(name, words[0]), sep="")
     else:
         _call(name, words)
 
 
 def _overview() -> str:
-    lines = [f"  {name:<12}{str(command.__doc__).splitlines()[0]}" for name, command in COMMANDS.items()]
+    lines = [
+        f"  {name:<12}{resolve_name(command).__doc__.splitlines()[0]}" for name, command in COMMANDS.items()
+    ]
     return "\n".join(
         [
             "admri detects Alzheimer's disease in T1 brain MRI. It is for research, not for diagnosis.\n",
@@ -53,7 +59,8 @@ def _overview() -> str:
 
 def _call(name: str, words: list[str]) -> None:
     """Check the arguments first: fire would run a command, and only then complain of a mistyped option."""
-    signature = inspect.signature(COMMANDS[name])
+    command = resolve_name(COMMANDS[name])
+    signature = inspect.signature(command)
 
     # As text, or fire would turn the folder 2024_01 into a number.
     @fire.decorators.SetParseFn(str)
@@ -67,6 +74,6 @@ def _call(name: str, words: list[str]) -> None:
             signature.bind(*args, **options)
         except TypeError as error:
             raise InputError(f"{name}: {error}. See `admri {name} --help`.") from None
-        COMMANDS[name](*args, **options)
+        command(*args, **options)
 
     fire.Fire(checked, command=words, name=f"admri {name}")

@@ -53,7 +53,7 @@ class SourceBundle:
         if missing := [file for file in _FILES if not (root / file).is_file()]:
             raise InputError(f"The bundle {root} lacks {', '.join(missing)}. Copy a bundle's whole folder.")
         defaults = read_json(root / "configs/train.json")
-        config = copy.deepcopy({name: value for name, value in parser.config.items() if name != "_meta_"})
+        config = copy.deepcopy({name: value for name, value in parser.get().items() if name != "_meta_"})
         options = {}
         for name in [name for name in config if name in OPTIONS]:
             if name in LOCAL_OPTIONS:

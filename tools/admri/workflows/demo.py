@@ -19,9 +19,9 @@ TRAINING_OPTIONS = {
     "voxel_size": 2,
     "channels": "16,32,32,64",
     "dropout": 0.1,
-    "epochs": 12,
+    "epochs": 6,
     "warmup_epochs": 1,
-    "decay_epochs": 8,
+    "decay_epochs": 4,
     "learning_rate": 1e-3,
     "test_size": 0.3,
 }

@@ -60,7 +60,7 @@ class EvaluationCohort(LabelledCohort):
         if not has_splits and participants.held_out(scans, self.folder):
             scans, scope = scans[~scans["person"].isin(seen)], "the held-out test split"
             logger.info(
-                "This is the training cohort: %d people whom the model has seen are left out.", len(seen)
+                "This is the training cohort: its %d people seen in training are left out.", len(seen)
             )
         elif seen:
             subjects = sorted(set(scans["subject"][scans["person"].isin(seen)]))

@@ -51,9 +51,10 @@ def predictor(
     inferer: AutocastInferer,
     batch_size: int,
     output_dir: str | None,
+    saliency: bool = False,
     val_handlers: Sequence[Any] | None = None,
 ) -> SupervisedEvaluator:
-    """Return an engine whose `run()` writes predictions.csv, and then raises InputError if any scan failed."""
+    """Return an engine whose `run()` writes predictions.csv, then raises InputError if a scan failed."""
 
     def start() -> None:
         model.load()

@@ -29,7 +29,7 @@ def check_options() -> None:
     # Ignite would log an error before raising it.
     logging.getLogger("ignite").setLevel(logging.CRITICAL)
     workflow = running_workflow()
-    config = workflow.parser.config
+    config = workflow.parser.get()
     if config.get("help") or config.get("h"):
         print(f"Options, with their defaults:\n{describe_options(config)}")
         raise SystemExit(0)

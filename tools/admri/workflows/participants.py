@@ -51,7 +51,7 @@ class Participants:
         write_json(run_folder / _FILE, {"weights_sha256": weights_sha256, **asdict(self)})
 
     def seen(self, cohort: pd.DataFrame, dataset_dir: Path) -> tuple[set[str], set[str]]:
-        """Return the cohort's people who were trained or validated on, and those who only share such an ID."""
+        """Return the people who were trained or validated on, and those who only share such an ID."""
         certain: set[str] = set()
         namesakes: set[str] = set()
         for run in self.runs:

@@ -57,7 +57,7 @@ def scorer(
         scores = torch.cat(logits).cpu().double()
         if not scores.isfinite().all():
             raise InputError(
-                "The network's output is not finite. In training, lower --learning_rate; else try --amp false."
+                "The network's output is not finite. In training, lower --learning_rate; or try --amp false."
             )
         finish(engine, scores, torch.cat(labels))
 

@@ -66,7 +66,7 @@ class TrainedBundle:
                 raise InputError(
                     f"{self.root} is not a trained bundle: it has no {file}, and admri ships no weights.\n"
                     f"Train one (`admri train {self.root} --dataset_dir DIR --output_dir RUN`) and use "
-                    "RUN/bundle, or fetch a colleague's copy of that folder. `admri demo` trains one on phantoms."
+                    "RUN/bundle, or fetch a colleague's copy of that folder."
                 )
         record = read_json(self.root / RECORD_FILE)
         if record["format_version"] > FORMAT_VERSION:
@@ -120,9 +120,7 @@ class TrainedModel:
         self.threshold = threshold
 
     def load(self) -> None:
-        remedy = (
-            "Use the bundle's own configs and weights, and no option that changes the network or its input."
-        )
+        remedy = "Use the bundle's own configs and weights, without options that change them."
         self.network.load_state_dict(self.bundle.weights_for(self.network, self.preprocessing, remedy=remedy))
         trained = self.bundle.record.classes
         if any(

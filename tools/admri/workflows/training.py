@@ -26,17 +26,21 @@ def trainer(
     network: nn.Module,
     inferer: AutocastInferer,
     loss_function: Callable[[Tensor, Tensor], Tensor],
-    optimizer: torch.optim.Optimizer,
-    schedule: Callable[[float], float],
     validator: SupervisedEvaluator,
     output_dir: str | None,
+    optimizer: torch.optim.Optimizer | None = None,
+    schedule: Callable[[float], float] = lambda time: 1.0,
+    fit: Callable[[Any, Any], None] | None = None,
     augmentation: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] | None = None,
     train_handlers: Sequence[Any] | None = None,
 ) -> SupervisedTrainer:
     """Return an engine whose `run()` checks the cohort, trains or resumes, and writes the trained bundle.
 
     Args:
+        optimizer: Without one, an epoch only measures the loss of what `fit` found.
         schedule: Maps the time in epochs to a factor on the optimiser's rates.
+        fit: Is given the network and the training dataset before the first epoch, to set what is not
+            learned by gradient.
         validator: Runs after each epoch, and chooses the weights and the threshold.
         augmentation: Changes a batch of scans and labels, on the device.
         train_handlers: Further MONAI or Ignite handlers.
@@ -52,8 +56,9 @@ def trainer(
         max_epochs,
         batches,
         network.to(inferer.device),
-        optimizer,
+        optimizer,  # type: ignore[arg-type]
         loss_function,
+        iteration_update=None if optimizer else _measure_loss,
         prepare_batch=prepare_batch,
         inferer=inferer,
         amp=inferer.dtype == torch.float16,  # for MONAI's loss scaling; the inferer casts
@@ -61,13 +66,16 @@ def trainer(
         non_blocking=True,
         optim_set_to_none=True,
     )
-    rates = [group["lr"] for group in optimizer.param_groups]
+    groups = optimizer.param_groups if optimizer else []
+    rates = [group["lr"] for group in groups]
     run = TrainingRun(engine, validator, cohort, source=SourceBundle.running(), output_dir=output_dir)
     engine.add_event_handler(Events.STARTED, run.start)
     attach_progress(engine, batches, "Epoch {epoch}/{epochs}")
 
     @engine.on(Events.STARTED)
-    def skip_finished_steps() -> None:
+    def fit_or_skip_finished_steps() -> None:
+        if fit and not engine.state.epoch:
+            fit(network, dataset)
         engine.state.iteration = engine.state.epoch * engine.state.epoch_length
 
     # Each epoch has its own seed, so a resumed run draws what an unbroken one would.
@@ -79,7 +87,7 @@ def trainer(
     def set_rates() -> None:
         # Taken in the middle of the step, so that neither the first step nor the last has a rate of zero.
         factor = schedule((engine.state.iteration - 0.5) / engine.state.epoch_length)
-        for group, rate in zip(optimizer.param_groups, rates, strict=True):
+        for group, rate in zip(groups, rates, strict=True):
             group["lr"] = rate * factor
 
     engine.add_event_handler(Events.ITERATION_COMPLETED, run.record_step)
@@ -89,3 +97,9 @@ def trainer(
     for handler in train_handlers or ():
         handler.attach(engine)
     return engine
+
+
+@torch.no_grad()
+def _measure_loss(engine: Any, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+    scans, labels = engine.prepare_batch(batch, engine.state.device)
+    return {"label": labels, "loss": engine.loss_function(engine.inferer(scans, engine.network), labels)}

@@ -55,8 +55,8 @@ class TrainingCohort(LabelledCohort):
         seen, namesakes = ancestors.seen(usable, self.folder)
         if not ancestors.complete:
             logger.warning(
-                "The pretrained bundle has no record of its participants beside it, so the test split may hold "
-                "people whom it has seen."
+                "The pretrained bundle has no record of its participants beside it, so the test split may "
+                "hold people whom it has seen."
             )
         return self._split(usable, seen=seen if usable["split"].notna().any() else seen | namesakes)
 

@@ -43,7 +43,8 @@ class TrainingRun:
         self.output_dir = output_dir
         self.history: list[dict[str, Any]] = []
         self.best: dict[str, Any] = {}
-        self.losses: list[torch.Tensor] = []
+        self.loss_sum: torch.Tensor | float = 0.0
+        self.scans_seen = 0
         self.resources = ExitStack()
 
     def start(self) -> None:
@@ -77,15 +78,17 @@ class TrainingRun:
     def record_step(self) -> None:
         # Kept on the device: reading a loss would make a GPU wait at every step.
         output = self.engine.state.output
-        self.losses.append(output["loss"].detach() * len(output["label"]))
+        self.loss_sum += output["loss"].detach() * len(output["label"])
+        self.scans_seen += len(output["label"])
 
     def finish_epoch(self) -> None:
-        state = self.engine.state
-        loss = float(torch.stack(self.losses).sum()) / len(self.engine.data_loader.dataset)  # type: ignore[union-attr]
-        self.losses.clear()
+        state, optimizer = self.engine.state, self.engine.optimizer
+        loss = float(self.loss_sum) / self.scans_seen
+        self.loss_sum, self.scans_seen = 0.0, 0
         if not math.isfinite(loss):
             raise InputError(
-                f"The training loss is {loss} in epoch {state.epoch}. Start a new run with a lower --learning_rate."
+                f"The training loss is {loss} in epoch {state.epoch}. "
+                "Start a new run with a lower --learning_rate."
             )
         self.validator.run(state.epoch)
         metrics = dict(self.validator.state.metrics)
@@ -94,14 +97,14 @@ class TrainingRun:
             "train_loss": loss,
             "validation_loss": metrics["validation_loss"],
             "validation_auc": metrics["validation_auc"],
-            "learning_rate": max(group["lr"] for group in self.engine.optimizer.param_groups),
+            "learning_rate": max(group["lr"] for group in optimizer.param_groups) if optimizer else 0.0,
         }
         self.history.append(row)
         # A small validation set often ties on AUC.
         is_best = row is max(self.history, key=lambda r: (r["validation_auc"], -r["validation_loss"]))
         weights = weights_of(self.engine.network)
         if is_best:
-            self.best = {"epoch": state.epoch, "threshold": metrics["threshold"], "weights": weights}
+            self.best = {"epoch": state.epoch, "metrics": metrics, "weights": weights}
         self.folder.save_checkpoint(
             {
                 "format_version": FORMAT_VERSION,
@@ -109,7 +112,7 @@ class TrainingRun:
                 "history": self.history,
                 "best": self.best,
                 "network": weights,
-                "optimizer": self.engine.optimizer.state_dict(),
+                "optimizer": optimizer and optimizer.state_dict(),
             }
         )
         self._report_epoch(row, is_best=is_best)
@@ -132,7 +135,8 @@ class TrainingRun:
 
     def _resume(self, checkpoint: dict[str, Any]) -> None:
         self.engine.network.load_state_dict(checkpoint["network"])
-        self.engine.optimizer.load_state_dict(checkpoint["optimizer"])
+        if self.engine.optimizer:
+            self.engine.optimizer.load_state_dict(checkpoint["optimizer"])
         self.history, self.best = checkpoint["history"], checkpoint["best"]
         state = self.engine.state
         state.epoch = len(self.history)
@@ -172,13 +176,15 @@ class TrainingRun:
         record = TrainingRecord(
             name=self.source.name,
             classes=list(cohort.classes),
-            threshold=self.best["threshold"],
+            threshold=self.best["metrics"]["threshold"],
             synthetic=cohort.is_synthetic(),
             preprocessing=recipe_settings(cohort.reader.preprocessing),
             options=self.source.options,
             weights_sha256=digest(self.best["weights"]),
             cohort_sha256=cohort_digest(cohort.scans["digest"]),
-            parent=parent and {"name": parent.record.name, "weights_sha256": parent.record.weights_sha256},
+            parent={"name": parent.record.name, "weights_sha256": parent.record.weights_sha256}
+            if parent
+            else None,
             people=cohort.people(),
             best_epoch=self.best["epoch"],
             history=self.history,

@@ -40,7 +40,7 @@ def digest(weights: Weights) -> str:
     hasher = hashlib.sha256()
     for name in sorted(weights):
         hasher.update(name.encode())
-        hasher.update(weights[name].detach().contiguous().flatten().view(torch.uint8).numpy())
+        hasher.update(weights[name].detach().contiguous().flatten().view(torch.uint8).numpy().data)
     return hasher.hexdigest()
 
 

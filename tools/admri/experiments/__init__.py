@@ -1,0 +1,1 @@
+"""Studies made of many runs, and the baselines that are fitted in one go."""
