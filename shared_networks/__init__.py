@@ -4,5 +4,6 @@ from shared_networks.base import Classifier, SettingsError
 from shared_networks.convnet import ConvNet3D4
 from shared_networks.cvvt import CVVT
 from shared_networks.nit import NiT
+from shared_networks.vit import ViT
 
-__all__ = ["CVVT", "Classifier", "ConvNet3D4", "NiT", "SettingsError"]
+__all__ = ["CVVT", "Classifier", "ConvNet3D4", "NiT", "SettingsError", "ViT"]

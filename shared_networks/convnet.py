@@ -12,18 +12,20 @@ from shared_networks.base import Classifier, SettingsError, parameters_of
 from shared_networks.fast.convnet import fast_features
 
 _SHRINK = 3**4
+_NORMS = {"instance": nn.InstanceNorm3d, "batch": nn.BatchNorm3d}
 
 
 class ConvNet3D4(Classifier):
-    """Four blocks of convolution, instance norm, max-pool, LeakyReLU and channel dropout; two linear layers.
+    """Four blocks of convolution, norm, max-pool, LeakyReLU and channel dropout; two linear layers.
 
     Args:
         input_size: The scans' size, at least 81 voxels on each axis.
         channels: The width of each of the four blocks.
+        norm: "instance" or "batch".
         embedding_size: The width between the two linear layers.
         dropout: The probability that a channel is dropped.
         classes: The number of logits.
-        fast: Take the fast path. Scans that need a gradient themselves take the plain one.
+        fast: Take the fast path, which needs a fraction of the time and memory.
 
     Example:
         >>> ConvNet3D4(input_size=(85, 104, 90))(torch.rand(1, 1, 85, 104, 90)).shape
@@ -35,6 +37,7 @@ class ConvNet3D4(Classifier):
         *,
         input_size: Sequence[int] = (169, 208, 179),
         channels: Sequence[int] = (128, 192, 256, 512),
+        norm: str = "instance",
         embedding_size: int = 512,
         dropout: float = 0.4,
         classes: int = 2,
@@ -43,7 +46,9 @@ class ConvNet3D4(Classifier):
         super().__init__(input_size, smallest=_SHRINK, fast=fast)
         if len(channels) != 4 or min(channels) < 1:
             raise SettingsError(f"channels must be four positive widths, got {tuple(channels)}.")
-        self.blocks = nn.Sequential(*(_block(i, o, dropout) for i, o in pairwise((1, *channels))))
+        if norm not in _NORMS:
+            raise SettingsError(f"norm must be {' or '.join(_NORMS)}, got {norm!r}.")
+        self.blocks = nn.Sequential(*(_block(i, o, norm, dropout) for i, o in pairwise((1, *channels))))
         self.embedding = nn.Linear(channels[-1] * prod(n // _SHRINK for n in input_size), embedding_size)
         self.head = nn.Linear(embedding_size, classes)
 
@@ -52,8 +57,6 @@ class ConvNet3D4(Classifier):
 
     @torch.jit.unused
     def fast_features(self, scans: Tensor) -> Tensor:
-        if scans.requires_grad:
-            return self.features(scans)
         # A subclass such as MONAI's MetaTensor would add its overhead to each of many small operations.
         return self.embedding(fast_features(self.blocks, scans.as_subclass(Tensor)).flatten(1))
 
@@ -61,11 +64,11 @@ class ConvNet3D4(Classifier):
         return [*map(parameters_of, self.blocks), parameters_of(self.embedding, self.head)]
 
 
-def _block(inputs: int, outputs: int, dropout: float) -> nn.Sequential:
+def _block(inputs: int, outputs: int, norm: str, dropout: float) -> nn.Sequential:
     return nn.Sequential(
         OrderedDict(
             conv=nn.Conv3d(inputs, outputs, 3, padding=1, bias=False),
-            norm=nn.InstanceNorm3d(outputs, affine=True),
+            norm=_NORMS[norm](outputs, affine=True),
             pool=nn.MaxPool3d(3),
             activation=nn.LeakyReLU(0.2),
             dropout=nn.Dropout3d(dropout),

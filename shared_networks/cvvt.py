@@ -5,10 +5,9 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from shared_networks.base import SettingsError
-from shared_networks.encoder import Encoder, TransformerClassifier
+from shared_networks.deit import deit_encoder, deit_width
+from shared_networks.encoder import TransformerClassifier
 
-_DEIT_WIDTHS = {"tiny": 192, "small": 384, "base": 768}
 _STEM_CHANNELS = (1, 32, 64, 128, 256)
 _TOKENS = 80
 _TOKEN_SIDE = 10
@@ -39,19 +38,8 @@ class CVVT(TransformerClassifier):
         fast: bool = True,
     ) -> None:
         super().__init__(input_size, smallest=_TOKEN_SIDE, fast=fast)
-        if size not in _DEIT_WIDTHS:
-            raise SettingsError(f"size must be one of {', '.join(_DEIT_WIDTHS)}, got {size!r}.")
-        width = _DEIT_WIDTHS[size]
-        encoder = Encoder(
-            tokens=_TOKENS,
-            width=width,
-            layers=12,
-            heads=width // 64,
-            head_size=64,
-            mlp_size=4 * width,
-            qkv_bias=True,
-        )
-        self._assemble(_ChannelEmbedding(input_size, width), encoder, classes)
+        embedding = _ChannelEmbedding(input_size, deit_width(size))
+        self._assemble(embedding, deit_encoder(size, tokens=_TOKENS), classes)
 
 
 class _ChannelEmbedding(nn.Module):

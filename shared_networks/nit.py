@@ -10,7 +10,7 @@ class NiT(TransformerClassifier):
     """A small vision transformer on cubes of 8³ voxels.
 
     Args:
-        input_size: The scans' size, a multiple of `patch_size` on each axis.
+        input_size: The scans' size.
         layers: Encoder layers; the paper tries 3, 4 and 6.
         heads: Attention heads; the paper tries 2, 4, 8 and 12.
         dropout: Dropout after the attention's projection and in the MLP.

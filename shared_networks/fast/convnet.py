@@ -13,9 +13,11 @@ from shared_networks.fast.winograd import winograd_convolution
 # Below this many voxels, transforming the weights costs more than Winograd's algorithm saves.
 _WINOGRAD_VOXELS = 4096
 
+_Pooled = tuple[Tensor, Tensor, Tensor]  # the pooled convolution, and its mean and variance before pooling
+
 
 class _Channels(NamedTuple):
-    """The channels of a block to compute (None for all), and the dropout factor of each."""
+    """The channels of a block to keep (None for all), and the dropout factor of each."""
 
     kept: Tensor | None
     factor: Tensor | float
@@ -27,54 +29,90 @@ class _Channels(NamedTuple):
 _ALL = _Channels(None, 1.0)
 
 
-def fast_features(blocks: nn.Sequential, scans: Tensor) -> Tensor:
+class _Map(NamedTuple):
+    """One scan's kept channels, as (D, H, W, C)."""
+
+    volume: Tensor
+    channels: _Channels
+
+
+def fast_features(blocks: Any, scans: Tensor) -> Tensor:
     """Return what `blocks(scans)` returns. On a CPU, one seed also gives both the same dropout masks."""
-    plans = zip(*(_draw_channels(block, scans) for block in blocks), strict=True)
-    return torch.stack([_features(blocks, scan[0], plan) for scan, plan in zip(scans, plans, strict=True)])
+    maps = [_Map(scan.movedim(0, -1), _ALL) for scan in scans]
+    for block in blocks:
+        maps = _run_block(block, maps)
+    return torch.stack([_with_every_channel(*last, blocks[-1].conv.out_channels) for last in maps])
 
 
-def _draw_channels(block: Any, scans: Tensor) -> list[_Channels]:
+def _run_block(block: Any, maps: list[_Map]) -> list[_Map]:
+    norm = block.norm
+    plans = _draw_channels(block, len(maps))
+    # With the scale's sign folded into the weights the norm is increasing, so the pool can come first.
+    sign = torch.where(norm.weight < 0, -1.0, 1.0)
+    if isinstance(norm, nn.BatchNorm3d):
+        pooled = _pool_batch(block, maps, plans, sign)
+    else:
+        pooled = [_pool(block, source, plan, sign) for source, plan in zip(maps, plans, strict=True)]
+    outputs = []
+    for (volume, mean, variance), plan in zip(pooled, plans, strict=True):
+        slope = plan.select(norm.weight * sign) * torch.rsqrt(variance + norm.eps)
+        # LeakyReLU commutes with dropout's factor, which is never negative.
+        normed = torch.addcmul(
+            (plan.select(norm.bias) - mean * slope) * plan.factor, volume, slope * plan.factor
+        )
+        outputs.append(_Map(F.leaky_relu_(normed, block.activation.negative_slope), plan))
+    return outputs
+
+
+def _draw_channels(block: Any, batch: int) -> list[_Channels]:
     """Draw a block's dropout masks, one for each scan. They are drawn on the CPU, so a GPU never waits."""
     if not block.dropout.training or block.dropout.p == 0:
-        return [_ALL] * len(scans)
+        return [_ALL] * batch
     weight = block.conv.weight
-    masks = block.dropout(torch.ones(len(scans), len(weight), 1, 1, 1, dtype=weight.dtype)).flatten(1)
+    masks = block.dropout(torch.ones(batch, len(weight), 1, 1, 1, dtype=weight.dtype)).flatten(1)
     # Rounding up with dropped channels fills the vector units, and leaves a GPU few shapes to plan for.
-    multiple = 8 if scans.is_cpu else 32
+    multiple = 8 if weight.is_cpu else 32
     plans = []
     for mask in masks:
-        kept = max(1, int(mask.count_nonzero()))
-        index = mask.argsort(descending=True, stable=True)[: kept + -kept % multiple]
-        plans.append(_Channels(*(part.to(scans.device, non_blocking=True) for part in (index, mask[index]))))
+        count = max(1, int(mask.count_nonzero()))
+        kept = mask.argsort(descending=True, stable=True)[: count + -count % multiple]
+        plans.append(_Channels(*(part.to(weight.device, non_blocking=True) for part in (kept, mask[kept]))))
     return plans
 
 
-def _features(blocks: Any, scan: Tensor, plan: tuple[_Channels, ...]) -> Tensor:
-    volume, inputs = scan, _ALL
-    for block, outputs in zip(blocks, plan, strict=True):
-        scale, shift = outputs.select(block.norm.weight), outputs.select(block.norm.bias)
-        # With the scale's sign folded into the weights the norm is increasing, so the pool can come first.
-        sign = torch.where(scale < 0, -1.0, 1.0)
-        weight = inputs.select(outputs.select(block.conv.weight), dim=1) * sign.view(-1, 1, 1, 1, 1)
-        if volume is scan:
-            pooled, mean, variance = pool_first_block(scan, weight)
-        else:
-            pooled, mean, variance = pool_with_moments(_convolve(volume, weight))
-        slope = scale * sign * torch.rsqrt(variance + block.norm.eps)
-        # LeakyReLU commutes with dropout's factor, which is never negative.
-        normed = torch.addcmul((shift - mean * slope) * outputs.factor, pooled, slope * outputs.factor)
-        volume, inputs = F.leaky_relu_(normed, block.activation.negative_slope), outputs
-    if inputs.kept is not None:
-        every_channel = volume.new_zeros(*volume.shape[:3], blocks[-1].conv.out_channels)
-        volume = every_channel.index_copy(3, inputs.kept, volume)
+def _pool(block: Any, source: _Map, outputs: _Channels, sign: Tensor) -> _Pooled:
+    volume = source.volume
+    weight = source.channels.select(outputs.select(block.conv.weight), dim=1)
+    weight = weight * outputs.select(sign).view(-1, 1, 1, 1, 1)
+    if volume.shape[-1] == 1:
+        return pool_first_block(volume[..., 0], weight)
+    is_large = volume.shape[:3].numel() >= _WINOGRAD_VOXELS
+    if volume.is_cpu and is_large and not torch.is_autocast_enabled("cpu"):
+        return pool_with_moments(winograd_convolution(volume, weight))
+    return pool_with_moments(F.conv3d(volume[None].movedim(-1, 1), weight, padding=1)[0].movedim(0, -1))
+
+
+def _pool_batch(block: Any, maps: list[_Map], plans: list[_Channels], sign: Tensor) -> list[_Pooled]:
+    """Batch norm's running statistics need every output channel, so only dropped inputs are skipped."""
+    norm = block.norm
+    volumes, means, variances = zip(*(_pool(block, source, _ALL, sign) for source in maps), strict=True)
+    if norm.training:
+        between_scans, mean = torch.var_mean(torch.stack(means), 0, correction=0)
+        variance = torch.stack(variances).mean(0) + between_scans
+        count = len(maps) * maps[0].volume.shape[:3].numel()
+        with torch.no_grad():
+            norm.running_mean.lerp_(mean * sign, norm.momentum)
+            norm.running_var.lerp_(variance * count / (count - 1), norm.momentum)
+            norm.num_batches_tracked += 1
+    else:
+        mean, variance = norm.running_mean * sign, norm.running_var
+    return [
+        (plan.select(volume, dim=3), plan.select(mean), plan.select(variance))
+        for volume, plan in zip(volumes, plans, strict=True)
+    ]
+
+
+def _with_every_channel(volume: Tensor, channels: _Channels, count: int) -> Tensor:
+    if channels.kept is not None:
+        volume = volume.new_zeros(*volume.shape[:3], count).index_copy(3, channels.kept, volume)
     return volume.movedim(-1, 0)
-
-
-def _convolve(volume: Tensor, weight: Tensor) -> Tensor:
-    if (
-        volume.is_cpu
-        and not torch.is_autocast_enabled("cpu")
-        and volume.shape[:3].numel() >= _WINOGRAD_VOXELS
-    ):
-        return winograd_convolution(volume, weight)
-    return F.conv3d(volume[None].movedim(-1, 1), weight, padding=1)[0].movedim(0, -1)

@@ -18,17 +18,14 @@ _CELLS_IN_CACHE = 768
 
 
 def pool_first_block(scan: Tensor, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the pooled convolution (d, h, w, C) of a scan (D, H, W), and each channel's mean and variance.
-
-    Gradients flow to `weight`, and not to `scan`.
-    """
+    """Return the pooled convolution (d, h, w, C) of a scan (D, H, W), and each channel's moments."""
     with torch.autocast(scan.device.type, enabled=False):
         padded = F.pad(scan.to(weight.dtype), (1,) * 6)
         kernels = weight.flatten(1)
         mean, covariance = _patch_moments(padded)
         exact = kernels.double()
         variance = (exact @ covariance * exact).sum(1).clamp_min(0)
-        pooled = _PooledConvolution.apply(padded, kernels, torch.is_grad_enabled())
+        pooled = _PooledConvolution.apply(tiles_of(padded), kernels, torch.is_grad_enabled())
         return pooled, (exact @ mean).to(weight.dtype), variance.to(weight.dtype)
 
 
@@ -60,12 +57,19 @@ def _patch_sums(part: Tensor) -> tuple[Tensor, Tensor]:
     voxels = tile_shape.numel()
     sums = part.new_zeros(voxels, dtype=torch.float64)
     gram = part.new_zeros(voxels, voxels, dtype=torch.float64)
-    for slab in slabs(tiles, cells_on_cpu=4096):
+    # Autograd would fill a whole volume of zeros for each slab.
+    for slab in [...] if part.requires_grad else slabs(tiles, cells_on_cpu=4096):
         columns = tiles[slab].permute(3, 4, 5, 0, 1, 2).reshape(voxels, -1).double()
         sums += columns.sum(1)
         gram.addmm_(columns, columns.T)
-    taps = _windows(torch.arange(voxels, device=part.device).view(tile_shape)).reshape(-1, TAPS)
+    taps = _taps(tiles)
     return sums[taps].sum(0), gram[taps[:, :, None], taps[:, None, :]].sum(0)
+
+
+def _taps(tiles: Tensor) -> Tensor:
+    """Return, as (position in the cell, tap), which voxel of a flattened tile each tap reads."""
+    shape = tiles.shape[3:]
+    return _windows(torch.arange(shape.numel(), device=tiles.device).view(shape)).reshape(-1, TAPS)
 
 
 def _windows(tile: Tensor) -> Tensor:
@@ -82,10 +86,9 @@ class _PooledConvolution(torch.autograd.Function):
     """A matrix product and a maximum, slab by slab. The backward pass needs one byte for each winner."""
 
     @staticmethod
-    def forward(ctx: Any, padded: Tensor, kernels: Tensor, keep_winners: bool) -> Tensor:
-        tiles = tiles_of(padded)
+    def forward(ctx: Any, tiles: Tensor, kernels: Tensor, keep_winners: bool) -> Tensor:
         channels = len(kernels)
-        pooled = padded.new_empty(*tiles.shape[:3], channels)
+        pooled = tiles.new_empty(*tiles.shape[:3], channels)
         winners = torch.empty_like(pooled, dtype=torch.uint8) if keep_winners else None
         for slab in slabs(tiles, cells_on_cpu=_CELLS_IN_CACHE):
             outputs = (_patches(tiles[slab]).T @ kernels.T).view(CELL**3, -1, channels)
@@ -95,14 +98,14 @@ class _PooledConvolution(torch.autograd.Function):
                 _max_over_positions(
                     outputs, pooled[slab].view(-1, channels), winners[slab].view(-1, channels)
                 )
-        ctx.save_for_backward(padded, winners)
+        ctx.save_for_backward(tiles, kernels, winners)
         return pooled
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, None]:
-        padded, winners = ctx.saved_tensors
-        tiles = tiles_of(padded)
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None]:
+        tiles, kernels, winners = ctx.saved_tensors
+        tile_gradient = tiles.new_empty(tiles.shape) if ctx.needs_input_grad[0] else None
         channels = gradient.shape[-1]
         total = gradient.new_zeros(TAPS, channels)
         for slab in slabs(tiles, cells_on_cpu=_CELLS_IN_CACHE):
@@ -110,7 +113,15 @@ class _PooledConvolution(torch.autograd.Function):
             spread = cells.new_zeros(CELL**3, *cells.shape[1:])
             spread.scatter_(0, winners[slab].view_as(cells).long(), cells)
             total.addmm_(_patches(tiles[slab]), spread.view(-1, channels))
-        return None, total.T, None
+            if tile_gradient is not None:
+                tile_gradient[slab] = _fold(spread @ kernels, tiles[slab])
+        return tile_gradient, total.T, None
+
+
+def _fold(patches: Tensor, tiles: Tensor) -> Tensor:
+    """Add values laid out as (position in the cell, cell, tap) into the shape of `tiles`."""
+    columns = patches.new_zeros(tiles.shape[3:].numel(), patches.shape[1])
+    return columns.index_add_(0, _taps(tiles).flatten(), patches.mT.flatten(0, 1)).T.reshape(tiles.shape)
 
 
 def _max_over_positions(outputs: Tensor, maxima: Tensor, winners: Tensor) -> None:

@@ -43,9 +43,9 @@ def assert_same_function(actual, expected, inputs):
 @given(shapes)
 def test_first_block(shape):
     torch.manual_seed(0)
-    scan, weight = randn(*shape) + 3, randn(5, 1, 3, 3, 3).requires_grad_()
+    scan, weight = (randn(*shape) + 3).requires_grad_(), randn(5, 1, 3, 3, 3).requires_grad_()
     expected = pool_and_moments(convolve(scan[..., None], weight))
-    assert_same_function(pool_first_block(scan, weight), expected, [weight])
+    assert_same_function(pool_first_block(scan, weight), expected, [scan, weight])
 
 
 @given(shapes)
@@ -62,10 +62,10 @@ def test_winograd(shape):
     assert_same_function((winograd_convolution(*inputs),), (convolve(*inputs),), inputs)
 
 
-def awkward_case(size=(83, 91, 85), channels=(12, 20, 24, 40), batch=2, dropout=0.4):
+def awkward_case(size=(83, 91, 85), channels=(12, 20, 24, 40), batch=2, **options):
     """Negative scales, a constant background that ties in the pool, and sizes that 3 does not divide."""
     torch.manual_seed(0)
-    network = ConvNet3D4(input_size=size, channels=channels, embedding_size=16, dropout=dropout)
+    network = ConvNet3D4(input_size=size, channels=channels, embedding_size=16, **options)
     for block in network.blocks:
         torch.nn.init.normal_(block.norm.weight)
         torch.nn.init.normal_(block.norm.bias, std=0.3)
@@ -127,6 +127,16 @@ def test_mixed_precision_stays_close(case, device):
     )
     for parameter, gradient in zip(network.parameters(), expected[1:], strict=True):
         assert F.cosine_similarity(parameter.grad.cpu().double().flatten(), gradient.flatten(), dim=0) > 0.9
+
+
+def test_batch_norm_in_training_and_after_it():
+    fast, scans = awkward_case(channels=(12, 12, 12, 12), norm="batch")
+    plain = copy.deepcopy(fast.double())
+    plain.fast = False
+    for training in (True, False):
+        results = [logits_and_gradients(network.train(training), scans.double()) for network in (fast, plain)]
+        assert max(relative_errors(*results)) < 1e-9
+        torch.testing.assert_close(fast.state_dict(), plain.state_dict())
 
 
 def test_a_block_that_loses_every_channel():

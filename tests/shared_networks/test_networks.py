@@ -7,10 +7,12 @@ from functools import partial
 import pytest
 import torch
 
-from shared_networks import CVVT, ConvNet3D4, NiT
+from shared_networks import CVVT, ConvNet3D4, NiT, ViT
 
 SMALL = {
     "convnet": partial(ConvNet3D4, input_size=(81, 83, 82), channels=(4, 6, 8, 10), embedding_size=8),
+    "convnet-bn": partial(ConvNet3D4, input_size=(81, 81, 81), channels=(4, 1, 8, 10), norm="batch"),
+    "vit": partial(ViT, input_size=(9, 12, 7), patch_size=4, size="tiny"),
     "cvvt": partial(CVVT, input_size=(21, 20, 23)),
     "nit": partial(NiT, input_size=(16, 24, 8), layers=2, heads=2),
 }
@@ -35,6 +37,7 @@ def count(module):
     [
         (ConvNet3D4, 7_633_922),
         (CVVT, 7_201_794),
+        (ViT, 88_301_570),
         (NiT, 5_121_282),
         (partial(NiT, layers=3, heads=2), 1_772_034),
     ],
@@ -48,6 +51,14 @@ def test_cvvt_stem_follows_the_input_size():
     assert count(full) == 1_846_912
     assert full.stem[-1][0].kernel_size == (2, 4, 3)
     assert [layer[0].stride[0] for layer in laptop.stem[:4]] == [2, 2, 2, 1]
+
+
+def test_vvit_pads_evenly_to_80_patches():
+    vvit = ViT(input_size=(169, 208, 179), patch_size=50, size="tiny")
+    assert count(vvit.embedding) == 24_000_192
+    assert count(vvit.encoder.layers) + count(vvit.encoder.norm) == 5_338_752
+    voxels = vvit.embedding.cubes(torch.ones(1, 1, 169, 208, 179)).sum(-1).view(4, 5, 4)
+    assert (voxels[0, 0, 0], voxels[1, 2, 1], voxels[3, 4, 3]) == (35 * 29 * 40, 50**3, 34 * 29 * 39)
 
 
 def test_both_paths_give_the_same_logits_and_gradients(network):
@@ -67,12 +78,13 @@ def test_a_scan_scores_the_same_alone_and_in_a_batch(network):
 
 
 def test_gradient_reaches_the_scan(network):
-    scans = scans_for(network, batch=1).requires_grad_()
+    network.double()
+    scans = scans_for(network, batch=1).double().requires_grad_()
     gradients = []
     for network.fast in (True, False):
         gradients.append(torch.autograd.grad(network(scans)[0, 1], scans)[0])
     assert gradients[0].abs().max() > 0
-    torch.testing.assert_close(*gradients)
+    torch.testing.assert_close(*gradients, rtol=1e-8, atol=1e-12)
 
 
 def test_layer_groups_hold_each_parameter_once_and_end_with_the_head(network):
@@ -99,7 +111,7 @@ def test_another_scan_size_is_refused(network):
         (partial(ConvNet3D4, input_size=(57, 70, 60)), "at least 81 voxels"),
         (partial(ConvNet3D4, channels=(8, 8)), "four positive widths"),
         (partial(CVVT, size="huge"), "tiny, small, base"),
-        (partial(NiT, input_size=(80, 80, 81)), "must divide"),
+        (partial(ConvNet3D4, norm="group"), "instance or batch"),
     ],
 )
 def test_bad_settings_are_named(build, message):
