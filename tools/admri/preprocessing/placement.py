@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from admri.preprocessing.image import Image
-from admri.preprocessing.quality import MIN_SCALP_SIGNAL
+from admri.preprocessing.quality import MIN_ALIGNMENT, MIN_SCALP_SIGNAL
 from admri.preprocessing.registration import coarse_copy, search
 from admri.preprocessing.scores import brain_coverage, brain_scores, head_scores
 
@@ -36,12 +36,37 @@ def place(scan: Image, *, known: np.ndarray | None = None) -> Placement:
     # Padding is not air: a head that was cut short and then padded would be fitted as a short head.
     imaged = scan.trimmed()
     coarse = coarse_copy(imaged)
-    brain_only, transform = False, search(coarse, brain_only=False) if known is None else known
-    if known is None and int((coarse.data > 0.1).sum()) * coarse.voxel_millilitres < _SURELY_A_HEAD_ML:
-        # A bare brain is fitted by its outline, so it needs the black around it.
-        surrounded = coarse.padded(20.0)
-        as_brain = search(surrounded, brain_only=True)
-        if brain_scores(surrounded, as_brain)["alignment"] > brain_scores(coarse, transform)["alignment"]:
-            brain_only, transform, coarse = True, as_brain, surrounded
-    scores = head_scores(coarse, transform, brain_only=brain_only)
-    return Placement(transform, scores | {"brain_coverage": brain_coverage(imaged, transform)})
+    if known is None:
+        fit = _best_fit(coarse, upright=True)
+        if fit.alignment < MIN_ALIGNMENT:  # tell a head with a wrong header from something that is no head
+            turned = _best_fit(coarse, upright=False)
+            fit = turned if turned.alignment >= MIN_ALIGNMENT else fit
+    else:
+        fit = _Fit.at(coarse, known, brain_only=False)
+    scores = head_scores(fit.coarse, fit.transform, brain_only=fit.brain_only)
+    return Placement(fit.transform, scores | {"brain_coverage": brain_coverage(imaged, fit.transform)})
+
+
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    coarse: Image
+    transform: np.ndarray
+    brain_only: bool
+    alignment: float
+
+    @classmethod
+    def at(cls, coarse: Image, transform: np.ndarray, *, brain_only: bool) -> "_Fit":
+        return cls(coarse, transform, brain_only, brain_scores(coarse, transform)["alignment"])
+
+
+def _best_fit(coarse: Image, *, upright: bool) -> _Fit:
+    images = {False: coarse}
+    if int((coarse.data > 0.1).sum()) * coarse.voxel_millilitres < _SURELY_A_HEAD_ML:
+        images[True] = coarse.padded(
+            20.0
+        )  # a bare brain is fitted by its outline, so it needs black around it
+    fits = [
+        _Fit.at(image, search(image, brain_only=brain_only, upright=upright), brain_only=brain_only)
+        for brain_only, image in images.items()
+    ]
+    return max(fits, key=lambda fit: fit.alignment)

@@ -28,6 +28,7 @@ MIN_WHITE_GREY_RATIO = 1.05
 MIN_MUTUAL_INFORMATION = 0.3
 MIN_BRAIN_COVERAGE = 0.9
 MIN_SCALP_SIGNAL = 0.12
+MAX_ROTATION_DEGREES = 85
 SCALE_RANGE = (0.6, 1.3)
 GIVE_T1 = "Give a T1-weighted MRI of the head."
 
@@ -70,8 +71,13 @@ def problem_with_scores(scores: Mapping[str, float], *, needs_skull: bool) -> st
         )
     if alignment < MIN_ALIGNMENT:
         return (
-            f"Registration failed: the alignment score is {alignment:.2f}, below {MIN_ALIGNMENT}. "
-            "Check that this is a T1 of the whole head, and that its header's orientation is right."
+            f"Not a head, or registration failed on it: its alignment with the template is {alignment:.2f}, "
+            f"below {MIN_ALIGNMENT}. Check that it is a T1 of the whole head."
+        )
+    if scores["rotation_degrees"] > MAX_ROTATION_DEGREES:
+        return (
+            f"Registration failed: the head fits only when turned by {scores['rotation_degrees']:.0f}°, "
+            "so its header's orientation is wrong, and left and right may be too. Convert the scan again."
         )
     if scores["brain_coverage"] < MIN_BRAIN_COVERAGE:
         return (

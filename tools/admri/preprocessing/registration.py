@@ -1,5 +1,7 @@
 """Linear registration to the template. Every transform maps template millimetres to the scan's."""
 
+from itertools import permutations, product
+
 import numpy as np
 
 from admri.preprocessing.image import Image
@@ -11,7 +13,12 @@ from admri.preprocessing.targets import coarse_samples, fine_samples, stretched,
 _BINS = 32
 _SEARCH_BINS = 16
 _START_ANGLE = np.radians(35)
-_START_TURNS = [np.zeros(3), *(_START_ANGLE * np.eye(3)), *(-_START_ANGLE * np.eye(3))]
+_UPRIGHT_STARTS = [np.eye(3), *(rotation(_START_ANGLE * axis) for axis in (*np.eye(3), *-np.eye(3)))]
+_QUARTER_TURNS = [
+    turn
+    for axes, signs in product(permutations(np.eye(3)), product((1, -1), repeat=3))
+    if np.linalg.det(turn := np.array(axes) * signs) > 0
+]
 _TYPICAL_SCALE = 0.92  # the template is larger than most heads
 
 
@@ -20,17 +27,20 @@ def coarse_copy(scan: Image) -> Image:
     return to_unit_range(scan.smoothed(2.0, voxel_size=3.0))
 
 
-def search(coarse: Image, *, brain_only: bool) -> np.ndarray:
-    """Find the head, or the bare brain, to within a millimetre or two, wherever it lies in the scan."""
+def search(coarse: Image, *, brain_only: bool, upright: bool = True) -> np.ndarray:
+    """Find the head, or the bare brain, to within a millimetre or two, wherever it lies in the scan.
+
+    An `upright` search starts from seven poses that a person can take; the other from all 24 quarter turns.
+    """
     blurred = stretched(coarse.smoothed(3.5, voxel_size=4.0))
     samples = coarse_samples(brain_only=brain_only, spacing=12.0, sigma=4.0)
     origin = _centre_of_mass(samples.points[:3], samples.values)
     centre = _centre_of_image(blurred)
     similarity = MutualInformation(samples, blurred, bins=_SEARCH_BINS)
     fits = []
-    for turn in _START_TURNS:
+    for turn in _UPRIGHT_STARTS if upright else _QUARTER_TURNS:
         start = np.eye(4)
-        start[:3, :3] = _TYPICAL_SCALE * rotation(turn)
+        start[:3, :3] = _TYPICAL_SCALE * turn
         start[:3, 3] = centre - start[:3, :3] @ origin
         fits.append(maximise(similarity, start, freedom=RIGID, tolerance=0.7, evaluations=20))
     transform = max(fits, key=lambda fit: fit[0])[1]

@@ -1,0 +1,121 @@
+import re
+from dataclasses import replace
+
+import nibabel as nib
+import numpy as np
+import pytest
+
+from admri.cohorts.phantoms import make_phantom
+from admri.preprocessing.recipes import preprocess_volume
+from admri.preprocessing.registration import displacement
+from admri.scans import Volume
+
+
+def with_contrast(heads, *, fluid, grey, white):
+    brain = np.interp(heads.tissue, [35, 65, 86], [fluid, grey, white])
+    return heads.scan(np.where(heads.brain, brain, heads.tissue))
+
+
+def cropped(heads, window):
+    image = nib.Nifti1Image(heads.t1().data, heads.affine).slicer[window]
+    return Volume(image.dataobj, image.affine)
+
+
+def zeroed(heads, window):
+    data = heads.t1().data.copy()
+    data[window] = 0
+    return Volume(data, heads.affine)
+
+
+def top_of_brain(heads, share):
+    """Return the first axial slice of the top `share` of the brain."""
+    return int(np.quantile(np.nonzero(heads.brain)[2], 1 - share))
+
+
+def hounsfield(heads):
+    tissue = np.where(
+        heads.brain, 30, np.where(heads.tissue > 40, 40, np.where(heads.tissue > 15, 900, -1000))
+    )
+    return Volume((tissue + heads.t1().data % 10).astype(np.float32), heads.affine)
+
+
+def limb(heads):
+    """A tube of muscle and fat around a bone, about as wide as a knee."""
+    x, y, _ = (np.indices(heads.tissue.shape) - 42) * 2.4
+    radius = np.hypot(x, y - 15)
+    return heads.scan(np.select([radius < 18, radius < 23, radius < 52, radius < 62], [85, 15, 45, 90], 0))
+
+
+BAD = {
+    "T2": (lambda h: with_contrast(h, fluid=98, grey=60, white=45), "Not T1-weighted: white matter"),
+    "FLAIR": (lambda h: with_contrast(h, fluid=15, grey=75, white=62), "Not T1-weighted: white matter"),
+    "PD": (lambda h: with_contrast(h, fluid=78, grey=80, white=68), "Not T1-weighted: white matter"),
+    "CT": (hounsfield, "as in CT"),
+    "label map": (lambda h: Volume(h.tissue // 30, h.affine), "label map"),
+    "mask": (lambda h: Volume(h.brain.astype(np.float32), h.affine), "label map or a mask"),
+    "noise": (lambda h: h.scan(np.zeros(h.tissue.shape)), "Not a head"),
+    "limb": (limb, "Not a head"),
+    "voxels in metres": (
+        lambda h: Volume(h.t1().data, h.affine * [1e-3, 1e-3, 1e-3, 1]),
+        "voxel size and unit",
+    ),
+    "slab": (lambda h: cropped(h, np.s_[:, :, 30:50]), "too thin"),
+    "top cut off": (
+        lambda h: cropped(h, np.s_[:, :, : top_of_brain(h, 0.15)]),
+        "misses 1[3-9]% of the brain",
+    ),
+    "top zeroed": (lambda h: zeroed(h, np.s_[:, :, top_of_brain(h, 0.15) :]), "misses 1[3-9]% of the brain"),
+    "back to front": (lambda h: Volume(h.t1().data[::-1, ::-1], h.affine), "turned by 17.°.*orientation"),
+    "skull-stripped": (lambda h: h.stripped(), "skull-stripped.*brain-80"),
+}
+
+GOOD = {
+    "defaced": lambda h: zeroed(h, np.s_[:, 78:, :32]),
+    "cropped to the brain": lambda h: cropped(
+        h, tuple(slice(axis.min(), axis.max() + 1) for axis in np.nonzero(h.brain))
+    ),
+    "a little of the top zeroed": lambda h: zeroed(h, np.s_[:, :, top_of_brain(h, 0.04) :]),
+    "standardised": lambda h: Volume((h.t1().data - 300) / 250, h.affine),
+    "stored from −1024": lambda h: Volume(h.t1().data - 1024, h.affine),
+    "in 6 bits": lambda h: Volume((h.t1().data / 15).round(), h.affine),
+}
+
+
+@pytest.mark.parametrize("case", BAD)
+def test_a_wrong_scan_fails_with_its_reason(heads, small, case):
+    make, reason = BAD[case]
+    outcome = preprocess_volume(make(heads), small)
+    assert outcome.data is None
+    assert re.search(reason, outcome.message)
+
+
+@pytest.mark.parametrize("case", GOOD)
+def test_an_unusual_t1_passes_and_is_aligned(heads, small, case):
+    outcome = preprocess_volume(GOOD[case](heads), small)
+    assert outcome.message == ""
+    assert displacement(outcome.affine, heads.transform) < 1
+
+
+@pytest.mark.parametrize(("seed", "atrophy"), [(1, 3), (2, 5)])
+def test_exaggerated_atrophy_passes(small, seed, atrophy):
+    phantom = make_phantom(seed, atrophy=atrophy)
+    outcome = preprocess_volume(Volume(phantom.get_fdata(dtype=np.float32), phantom.affine), small)
+    assert outcome.message == ""
+
+
+def test_a_small_head_is_not_taken_for_a_bare_brain(heads, small):
+    outcome = preprocess_volume(Volume(heads.t1().data, heads.affine * [0.8, 0.8, 0.8, 1]), small)
+    assert (outcome.message, outcome.skull_stripped) == ("", False)
+
+
+def test_thick_slices_pass_with_a_caution(heads, small):
+    outcome = preprocess_volume(cropped(heads, np.s_[:, :, ::2]), small)
+    assert outcome.data is not None
+    assert "4.8 mm" in outcome.message
+
+
+def test_without_quality_control_the_reason_is_only_a_warning(heads, small):
+    outcome = preprocess_volume(heads.stripped(), replace(small, quality_control=False))
+    assert outcome.data.shape == small.shape
+    assert outcome.skull_stripped
+    assert "skull-stripped" in outcome.message
