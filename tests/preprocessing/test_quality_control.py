@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from admri.cohorts.phantoms import make_phantom
+from admri.preprocessing.quality import problem_with_scores
 from admri.preprocessing.recipes import preprocess_volume
 from admri.preprocessing.registration import displacement
 from admri.scans import Volume
@@ -101,6 +102,12 @@ def test_exaggerated_atrophy_passes(small, seed, atrophy):
     phantom = make_phantom(seed, atrophy=atrophy)
     outcome = preprocess_volume(Volume(phantom.get_fdata(dtype=np.float32), phantom.affine), small)
     assert outcome.message == ""
+
+
+@pytest.mark.parametrize(("whole", "deep", "passes"), [(0.1, 0.4, True), (0.4, 0.1, True), (0.1, 0.1, False)])
+def test_either_the_edge_or_the_interior_may_be_unlike_the_template(t1_linear, whole, deep, passes):
+    scores = t1_linear.scores | {"alignment": whole, "deep_alignment": deep}
+    assert (problem_with_scores(scores, needs_skull=True) == "") == passes
 
 
 def test_a_small_head_is_not_taken_for_a_bare_brain(heads, small):

@@ -92,7 +92,20 @@ def test_a_head_resampled_45_degrees_and_100_mm_away_agrees(oldest, small, seed)
 
 def test_no_ixi_head_fails_t1_linear(reference_data, small):
     scans = prepare_scans(find_scans(reference_data / "ixi"), small)
-    assert [scan.message for scan in scans] == [""] * 140
+    assert [scan.status for scan in scans] == ["ok"] * 140
+    assert [scan.source.name[:6] for scan in scans if scan.message] == ["IXI526"]  # a very thick scalp
+
+
+def test_the_largest_ventricles_with_a_brain_shrunk_from_the_skull_pass(reference_data, small):
+    volume = read_scan(reference_data / "ixi/t1/IXI175-HH-1570_T1.nii.gz")
+    to_template = np.linalg.inv(preprocess_volume(volume, small).affine) @ volume.affine
+    brain = Image.from_volume(template.brain_mask()).values_on(volume.data.shape, to_template).numpy() > 0.5
+    centre, factor = np.array(ndimage.center_of_mass(brain)), 1.08
+    in_fluid = np.where(brain, volume.data, 0.25 * np.median(volume.data[brain]))
+    shrunk = ndimage.affine_transform(in_fluid, np.eye(3) * factor, centre * (1 - factor), order=1)
+    outcome = preprocess_volume(Volume(np.where(brain, shrunk, volume.data), volume.affine), small)
+    assert outcome.data is not None
+    assert outcome.scores["alignment"] < 0.3  # below every real head but one
 
 
 def test_the_oldest_heads_and_every_raw_one_pass_brain_80(reference_data, oldest_first):

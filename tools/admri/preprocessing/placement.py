@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from admri.preprocessing.image import Image
-from admri.preprocessing.quality import MIN_ALIGNMENT, MIN_SCALP_SIGNAL
+from admri.preprocessing.quality import MIN_ALIGNMENT, MIN_SCALP_SIGNAL, best_alignment
 from admri.preprocessing.registration import coarse_copy, search
 from admri.preprocessing.scores import brain_coverage, brain_scores, head_scores
 
@@ -56,7 +56,7 @@ class _Fit:
 
     @classmethod
     def at(cls, coarse: Image, transform: np.ndarray, *, brain_only: bool) -> "_Fit":
-        return cls(coarse, transform, brain_only, brain_scores(coarse, transform)["alignment"])
+        return cls(coarse, transform, brain_only, best_alignment(brain_scores(coarse, transform)))
 
 
 def _best_fit(coarse: Image, *, upright: bool) -> _Fit:

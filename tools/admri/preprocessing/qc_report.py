@@ -35,7 +35,6 @@ def write_qc_report(folder: Path, results: Sequence[tuple[Path, PreparedScan, Ou
         failed=sum(row["status"] != "ok" for row in rows),
         preprocessing=results[0][1].job.preprocessing,
         outline=f"{THUMBNAIL_FOLDER}/outline.png",
-        min_alignment=quality.MIN_ALIGNMENT,
     )
     write_text(folder / "qc.html", page)
 

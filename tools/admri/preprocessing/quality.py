@@ -54,9 +54,18 @@ def problem_with_voxels(scan: Image) -> str:
     return ""
 
 
+def best_alignment(scores: Mapping[str, float]) -> float:
+    """Return the better of the whole brain's alignment and its interior's.
+
+    A good head can lose either. Large ventricles spoil the interior, and a thick scalp or a shrunken cortex
+    draws the brain's edge away from the template's. A failed registration loses both.
+    """
+    return max(scores["alignment"], scores["deep_alignment"])
+
+
 def problem_with_scores(scores: Mapping[str, float], *, needs_skull: bool) -> str:
     """Return the most basic thing that is wrong with a registered scan, or ""."""
-    alignment, ratio = scores["alignment"], scores["white_grey_ratio"]
+    alignment, ratio = best_alignment(scores), scores["white_grey_ratio"]
     if scores["mutual_information"] < MIN_MUTUAL_INFORMATION:
         return (
             f"Not a head: it shares {scores['mutual_information']:.2f} nats with the template, "
@@ -101,6 +110,8 @@ def problem_with_scores(scores: Mapping[str, float], *, needs_skull: bool) -> st
 def cautions(scores: Mapping[str, float]) -> list[str]:
     """Return what is unusual about a scan that passes."""
     notes = []
+    if scores["alignment"] < MIN_ALIGNMENT:
+        notes.append("The brain's edge is off the template's, as with a thick scalp or a shrunken cortex.")
     if scores["rotation_degrees"] > _USUAL_ROTATION_DEGREES:
         notes.append(
             f"The head is turned by {scores['rotation_degrees']:.0f}°. "
