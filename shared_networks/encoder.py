@@ -87,6 +87,13 @@ class Encoder(nn.Module):
             tokens = layer(tokens, class_token_only and depth == len(self.layers) - 1)
         return self.norm(tokens)
 
+    def layer_groups(self, embedding: nn.Module, head: nn.Module) -> list[list[nn.Parameter]]:
+        return [
+            parameters_of(embedding, self.class_token, self.positions),
+            *map(parameters_of, self.layers),
+            parameters_of(self.norm, head),
+        ]
+
 
 class TransformerClassifier(Classifier):
     """An `embedding` from scans to tokens, the `encoder`, and a linear `head` on the class token."""
@@ -99,12 +106,7 @@ class TransformerClassifier(Classifier):
         return self.encoder(self.embedding(scans), class_token_only=True)[:, 0]
 
     def layer_groups(self) -> list[list[nn.Parameter]]:
-        encoder = self.encoder
-        return [
-            parameters_of(self.embedding, encoder.class_token, encoder.positions),
-            *map(parameters_of, encoder.layers),
-            parameters_of(encoder.norm, self.head),
-        ]
+        return self.encoder.layer_groups(self.embedding, self.head)
 
     def _assemble(self, embedding: nn.Module, encoder: Encoder, classes: int) -> None:
         self.embedding = embedding

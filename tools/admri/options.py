@@ -46,6 +46,10 @@ def _choice(expected: str, meanings: Mapping[str, Any]) -> Kind:
     return Kind(expected, read)
 
 
+def _one_of(*words: str) -> Kind:
+    return _choice(f"{', '.join(words[:-1])} or {words[-1]}", {word: word for word in words})
+
+
 def _several(expected: str, count: int, item: Kind) -> Kind:
     def read(value: Any) -> list[Any]:
         parts = value if isinstance(value, list | tuple) else str(value).strip("[]").split(",")
@@ -108,11 +112,13 @@ OPTIONS = {
     "dropout": Option(
         _number("a number from 0 to below 1", lambda n: 0 <= n < 1), "The dropout probability."
     ),
-    "size": Option(
-        _choice("tiny, small or base", {s: s for s in ("tiny", "small", "base")}), "The encoder's size."
-    ),
+    "size": Option(_one_of("tiny", "small", "base"), "The encoder's size."),
     "layers": Option(_COUNT, "Encoder layers."),
     "heads": Option(_COUNT, "Attention heads."),
+    "norm": Option(_one_of("instance", "batch"), "The blocks' norm."),
+    "tokens": Option(_COUNT, "How many of the 1,000 patches to keep; those that hold most brain."),
+    "pooling": Option(_COUNT, "Voxels are first averaged in cubes of this size: 1, 2 or 4."),
+    "mirror": Option(_SWITCH, "Train on both ways round, left and right, and average their scores."),
     "trees": Option(_COUNT, "Trees in the forest."),
     "grey_levels": Option(_COUNT, "Grey levels of the co-occurrence matrices."),
     "regularisation": Option(_POSITIVE, "The strength of the penalty on the weights."),

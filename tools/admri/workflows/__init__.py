@@ -1,5 +1,6 @@
 """What the bundles' configs name as `_target_`. Building any of these reads no data and writes no file."""
 
+from admri.workflows.atlas import fit_atlas
 from admri.workflows.data import ScanReader
 from admri.workflows.evaluation import EvaluationCohort, evaluator
 from admri.workflows.inference import ScanFolder, predictor
@@ -24,6 +25,7 @@ __all__ = [
     "WarmupStep",
     "check_options",
     "evaluator",
+    "fit_atlas",
     "parameter_groups",
     "predictor",
     "trainer",

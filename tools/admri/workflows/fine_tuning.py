@@ -13,7 +13,17 @@ from admri.workflows.trained import TrainedBundle
 
 logger = logging.getLogger(__name__)
 
-_SHAPING_OPTIONS = ("layers", "heads", "size", "channels", "voxel_size", "n4_spline_distance")
+_SHAPING_OPTIONS = (
+    "layers",
+    "heads",
+    "size",
+    "channels",
+    "norm",
+    "tokens",
+    "pooling",
+    "voxel_size",
+    "n4_spline_distance",
+)
 
 
 def open_parent(pretrained: str) -> TrainedBundle:

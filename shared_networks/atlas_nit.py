@@ -1,0 +1,123 @@
+"""A NiT for registered scans and small cohorts."""
+
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from shared_networks.base import Classifier, SettingsError
+from shared_networks.encoder import Encoder
+from shared_networks.patches import PatchEmbedding
+
+_PATCH_SIZE = 8
+_SD_FLOOR = 0.05  # so that voxels which hardly vary are not blown up into noise
+_HEAD_GAIN = 0.1
+
+
+class AtlasEmbedding(nn.Module):
+    """Tokens that say how a scan differs from the average training brain, at the places that hold brain."""
+
+    def __init__(self, input_size: Sequence[int], *, tokens: int, pooling: int, width: int) -> None:
+        super().__init__()
+        self.pooling = pooling
+        pooled_size = [size // pooling for size in input_size]
+        self.patches = PatchEmbedding(pooled_size, patch_size=_PATCH_SIZE // pooling, width=width)
+        if not 1 <= tokens <= self.patches.tokens:
+            raise SettingsError(f"tokens must be from 1 to {self.patches.tokens}, got {tokens}.")
+        self.mean = nn.Buffer(torch.zeros(1, 1, *pooled_size))
+        self.scale = nn.Buffer(torch.ones(1, 1, *pooled_size))
+        self.places = nn.Buffer(torch.arange(tokens))
+        self.has_places = nn.Buffer(torch.tensor(False))
+
+    def forward(self, scans: Tensor) -> Tensor:
+        deviations = (F.avg_pool3d(scans, self.pooling) - self.mean) / self.scale
+        return self.patches.linear(self.patches.cubes(deviations).index_select(1, self.places))
+
+    @torch.no_grad()
+    def fit(self, batches: Iterable[Tensor]) -> None:
+        count, total, squares = 0, torch.zeros_like(self.mean).double(), torch.zeros_like(self.mean).double()
+        for scans in batches:
+            pooled = F.avg_pool3d(scans.to(total), self.pooling)
+            count += len(pooled)
+            total += pooled.sum(0)
+            squares += pooled.square().sum(0)
+        self.mean.copy_(total / count)
+        self.scale.copy_((squares / count - (total / count).square()).clamp_min(0).sqrt() + _SD_FLOOR)
+        # Pre-trained positions belong to their places, so fine-tuning keeps those.
+        if not self.has_places:
+            brightness = self.patches.cubes(self.mean)[0].sum(1)
+            self.places.copy_(brightness.topk(len(self.places)).indices.sort().values)
+            self.has_places.fill_(True)
+
+
+class AtlasNiT(Classifier):
+    """NiT's encoder on deviations from the average brain, with a linear head over every token.
+
+    In a registered scan each token's place has a fixed meaning, which the head can use from the first step.
+    Call `fit` with the training scans before training.
+
+    Args:
+        input_size: The scans' size. The first axis runs from left to right, symmetric about the midline.
+        tokens: How many of the cubes of 8³ voxels to keep: those that are brightest on average.
+        pooling: Voxels are first averaged in cubes of this size: 1, 2 or 4.
+        mirror: Swap left and right at random in training, and average both ways round in evaluation.
+        fast: Without effect, since the head needs every token.
+    """
+
+    def __init__(
+        self,
+        *,
+        input_size: Sequence[int] = (80, 80, 80),
+        tokens: int = 512,
+        pooling: int = 2,
+        mirror: bool = True,
+        width: int = 128,
+        layers: int = 3,
+        heads: int = 2,
+        dropout: float = 0.1,
+        classes: int = 2,
+        fast: bool = True,
+    ) -> None:
+        super().__init__(input_size, smallest=_PATCH_SIZE, fast=fast)
+        if pooling not in (1, 2, 4):
+            raise SettingsError(f"pooling must be 1, 2 or 4, got {pooling}.")
+        self.mirror = mirror
+        self.head_gain = _HEAD_GAIN
+        self.embedding = AtlasEmbedding(input_size, tokens=tokens, pooling=pooling, width=width)
+        self.encoder = Encoder(
+            tokens=tokens,
+            width=width,
+            layers=layers,
+            heads=heads,
+            head_size=32,
+            mlp_size=3 * width,
+            qkv_bias=False,
+            dropout=dropout,
+        )
+        self.head = nn.Linear((tokens + 1) * width, classes)
+        # A random head over so many features would be noise that a small cohort never unlearns.
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
+
+    def fit(self, batches: Iterable[Tensor]) -> None:
+        """Set each voxel's mean and SD from the training scans and, the first time, the tokens' places."""
+        self.embedding.fit(torch.cat([scans, scans.flip(2)]) if self.mirror else scans for scans in batches)
+
+    def features(self, scans: Tensor) -> Tensor:
+        if not self.mirror:
+            return self._encode(scans)
+        if self.training:
+            swap = torch.rand(scans.shape[0], 1, 1, 1, 1, device=scans.device) < 0.5
+            return self._encode(torch.where(swap, scans.flip(2), scans))
+        return (self._encode(scans) + self._encode(scans.flip(2))) / 2
+
+    @torch.jit.unused
+    def fast_features(self, scans: Tensor) -> Tensor:
+        return self.features(scans)
+
+    def layer_groups(self) -> list[list[nn.Parameter]]:
+        return self.encoder.layer_groups(self.embedding, self.head)
+
+    def _encode(self, scans: Tensor) -> Tensor:
+        return self.encoder(self.embedding(scans)).flatten(1) * self.head_gain
