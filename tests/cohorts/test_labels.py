@@ -56,6 +56,7 @@ def test_a_clean_table_with_a_person_whose_diagnosis_changes(read, study):
         "sex": ["F", "M", "M", "M"],
         "site": ["North", "North", "North", "-"],
         "split": ["train", "validation", "test", "test"],
+        "orientation": ["-"] * 4,
     }
 
 

@@ -30,7 +30,7 @@ def cohort(
         source: adni, oasis1, oasis2, oasis3, ukb, ixi, caps, bids or table; by default, told from the files.
         window_days: How far from a scan the visit that gives its diagnosis may be.
         min_age: Leave out younger people; by default 60 for OASIS-1's diagnoses, and otherwise none.
-        one_per_person: true keeps each person's first usable visit, and its best scan.
+        one_per_person: true keeps each person's best-rated scan, or else their first.
         date_order: dmy, mdy or ymd, for dates such as 03/04/2011.
         sex_codes: The female and then the male code, like 2,1, for a table that does not explain them.
         splits: A folder of ClinicaDL's train.tsv, validation.tsv and test.tsv, whose splits are kept.

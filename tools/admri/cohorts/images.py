@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
+from admri.cohorts.archives import archive_of
 from admri.cohorts.tables import fold
 
 
@@ -17,8 +18,10 @@ class ImageFinder:
         self._listings: dict[Path, dict[str, list[str]]] = {}
 
     def find(self, image: str) -> Path | None:
-        """Return the absolute path of a file or DICOM folder, or None if there is none."""
+        """Return the absolute path of a file, a DICOM folder or a path into a zip, or else None."""
         path = self._folder / self._without_foreign_root(image)
+        if archive_of(path):
+            return path
         # Links stay unresolved: git-annex's point at names that have lost the scan's own.
         return self._in_any_case(path) if path != self._folder else None
 
@@ -55,6 +58,8 @@ class ImageFinder:
 
 def file_identity(path: Path) -> Hashable:
     """Return a value that is equal for all paths and links to one file."""
+    if archive := archive_of(path):
+        return file_identity(archive), path.relative_to(archive)
     status = path.stat()
     # Some network drives give every file the inode 0.
     return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()

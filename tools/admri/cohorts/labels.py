@@ -1,7 +1,6 @@
 """Turn a labels table into a checked cohort."""
 
 import logging
-import os
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -12,11 +11,12 @@ from admri.cohorts.images import ImageFinder, file_identity
 from admri.cohorts.people import person_key
 from admri.cohorts.problems import Problems, a_few, describe_cells
 from admri.cohorts.splits import check_split_column
-from admri.cohorts.tables import column_key, read_table
+from admri.cohorts.tables import TABLE_SUFFIXES, column_key, peek_columns, read_table
 from admri.cohorts.values import (
     category_key,
     is_blank,
     parse_age,
+    parse_orientation,
     parse_sex,
     parse_split,
     read_levels,
@@ -26,49 +26,47 @@ from admri.errors import InputError, suggest
 
 logger = logging.getLogger(__name__)
 
-COLUMNS = ("image", "path", "subject", "person", "label", "session", "age", "sex", "site", "split")
+_OPTIONAL = ("session", "age", "sex", "site", "split", "orientation")
+COLUMNS = ("image", "path", "subject", "person", "label", *_OPTIONAL)
 
-_OPTIONAL = ("session", "age", "sex", "site", "split")
+_PARSERS = {"age": parse_age, "sex": parse_sex, "orientation": parse_orientation}
 _BIDS_NAMES = {"subject": "participant_id", "session": "session_id", "sex": "gender"}
-_TABLE_SUFFIXES = {".csv", ".tsv", ".xls", ".xlsx"}
 
 
-def read_cohort(
-    dataset_dir: str | os.PathLike[str],
-    *,
-    labels: str | os.PathLike[str] | None = None,
-    label_column: str = "diagnosis",
-    classes: Sequence[object] = ("CN", "AD"),
-    min_classes: int = 2,
+def is_labels_table(path: Path) -> bool:
+    """Tell whether a file names its scans itself, unlike a study's own tables."""
+    return path.is_file() and "image" in peek_columns(path)
+
+
+def read_labels(
+    folder: Path, *, labels: Path | None, label_column: str, classes: Sequence[str], min_classes: int
 ) -> pd.DataFrame:
-    """Read and check a labels table, without opening any scan.
-
-    Args:
-        dataset_dir: The folder that the table's `image` paths are relative to.
-        labels: A CSV, TSV, xls or xlsx table. The default is `labels.csv` in `dataset_dir`.
-        label_column: The column that holds each scan's class.
-        classes: The two classes, as a pair or as text like "CN,AD". The second is the positive one.
-        min_classes: How many of the two must occur.
-
-    Returns:
-        A row for each scan, sorted by person and image, with the columns `image` (as in the table, with
-        forward slashes), `path` (an absolute `Path`), `subject` (as spelled), `person` (see `person_key`),
-        `label` (0 or 1), and `session`, `age`, `sex`, `site` and `split`, which may hold missing values.
-
-    Raises:
-        InputError: It lists all of the cohort's problems.
-
-    Example:
-        >>> cohort = read_cohort("ixi", label_column="sex", classes=("F", "M"))  # doctest: +SKIP
-    """
-    names, label_column = _class_names(classes), str(label_column)
-    folder = Path(dataset_dir).expanduser().resolve()
-    table_path = Path(labels).expanduser() if labels else folder / "labels.csv"
+    """Read a labels table from its file. The arguments and the result are those of `read_cohort`."""
+    table_path = labels or folder / "labels.csv"
     wanted = ("image", "subject", *_OPTIONAL, *_BIDS_NAMES.values())
     label_column = {column_key(name): name for name in wanted}.get(column_key(label_column), label_column)
-    _check_table_exists(table_path, folder, is_default=not labels)
+    check_table_exists(table_path, folder, is_default=not labels)
+    return check_table(
+        read_table(table_path, columns=(*wanted, label_column)),
+        table_path=table_path,
+        folder=folder,
+        label_column=label_column,
+        classes=classes,
+        min_classes=min_classes,
+    )
 
-    table = read_table(table_path, columns=(*wanted, label_column))
+
+def check_table(
+    table: pd.DataFrame,
+    *,
+    table_path: Path,
+    folder: Path,
+    label_column: str,
+    classes: Sequence[str],
+    min_classes: int,
+) -> pd.DataFrame:
+    """Turn a labels table's cells into a cohort, or raise one error with all of its problems."""
+    names = list(classes)
     problems = Problems(table_path)
     if "sex" in table or "gender" in table:
         _decode_sex(table, table_path, problems, classes=names if label_column in ("sex", "gender") else ())
@@ -92,9 +90,9 @@ def read_cohort(
 
     if label_column == "sex":  # Codes given as --classes are no stray values, though we cannot name them.
         table["sex"] = _each(table["sex"], lambda cell: parse_sex(cell) or "")
-    for name in ("session", "age", "sex", "site"):
+    for name in ("session", "site", *_PARSERS):
         if name in table:
-            parse = {"age": parse_age, "sex": parse_sex}.get(name) or usual_spellings(table[name]).get
+            parse = _PARSERS.get(name) or usual_spellings(table[name]).get
             cohort[name] = _parse_optional(table[name], parse, table_path)
     cohort = cohort.astype({"label": int, "age": float})
     return cohort.sort_values(["person", "image"], ignore_index=True)
@@ -110,7 +108,8 @@ def _blank(cells: pd.Series) -> pd.Series:
     return _each(cells, is_blank).astype(bool)
 
 
-def _class_names(classes: Sequence[object]) -> list[str]:
+def class_names(classes: Sequence[object]) -> list[str]:
+    """Return the two names that --classes gives."""
     # The command line hands over "CN,AD" as a tuple, but "no dementia,AD" as text and "1" as a number.
     given = classes if isinstance(classes, list | tuple) else str(classes).split(",")
     names = [str(name).strip() for name in given]
@@ -119,7 +118,8 @@ def _class_names(classes: Sequence[object]) -> list[str]:
     return names
 
 
-def _folder_problem(folder: Path) -> str | None:
+def folder_problem(folder: Path) -> str | None:
+    """Say why a path cannot be the folder of a cohort, if it cannot."""
     if not folder.exists():
         return f"--dataset_dir {folder} does not exist. Give the folder that holds the scans."
     if not folder.is_dir():
@@ -129,12 +129,13 @@ def _folder_problem(folder: Path) -> str | None:
     return None
 
 
-def _check_table_exists(table_path: Path, folder: Path, *, is_default: bool) -> None:
+def check_table_exists(table_path: Path, folder: Path, *, is_default: bool) -> None:
+    """Raise an error that names a missing table, and the folder if that is at fault too."""
     if table_path.is_file():
         return
-    lines = [problem] if (problem := _folder_problem(folder)) else []
+    lines = [problem] if (problem := folder_problem(folder)) else []
     if not (lines and is_default):
-        nearby = [] if lines else sorted(p for p in folder.iterdir() if p.suffix.lower() in _TABLE_SUFFIXES)
+        nearby = [] if lines else sorted(p for p in folder.iterdir() if p.suffix.lower() in TABLE_SUFFIXES)
         hint = f" Did you mean {a_few(nearby)}?" if nearby else ""
         lines.append(f"There is no labels table at {table_path}. Give its path as --labels.{hint}")
     raise InputError("\n".join(lines))
@@ -183,7 +184,7 @@ def _find_images(images: pd.Series, folder: Path, problems: Problems) -> pd.Seri
     images = images[~blank]
     paths = _each(images, ImageFinder(folder).find)
     lost = paths.isna()
-    if (lost.any() or not folder.is_dir()) and (problem := _folder_problem(folder)):
+    if (lost.any() or not folder.is_dir()) and (problem := folder_problem(folder)):
         problems.add(problem)
     else:
         problems.add_cells("Image not found", images[lost], f"Paths are absolute or relative to {folder}.")

@@ -1,6 +1,7 @@
 """Tell when two subject IDs name one person."""
 
 import re
+from functools import lru_cache
 
 from admri.cohorts.tables import fold
 
@@ -13,6 +14,7 @@ _STUDY_SPELLINGS = [
 ]
 
 
+@lru_cache(maxsize=1 << 18)
 def person_key(subject: str) -> str:
     """Return a key that all spellings of one subject ID share.
 

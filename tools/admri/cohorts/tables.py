@@ -7,6 +7,7 @@ import unicodedata
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -17,9 +18,11 @@ from python_calamine import CalamineError, CalamineWorkbook
 from admri.errors import InputError
 
 MAX_BYTES = 200_000_000
-MAX_ROWS = 500_000
+MAX_ROWS = 600_000  # UK Biobank lists 502,000 people
+TABLE_SUFFIXES = (".csv", ".tsv", ".xls", ".xlsx")
 
 _HEADER_SEARCH_ROWS = 50
+_PEEK_BYTES = 1 << 20
 _SEPARATORS = ",;\t|"
 _XLSX_SIGNATURE = b"PK\x03\x04"
 _XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
@@ -42,19 +45,34 @@ def read_table(path: Path, *, columns: Sequence[str]) -> pd.DataFrame:
     Raises:
         InputError: The file is unreadable, too large, ambiguous or has no rows.
     """
+    cells, numbers = read_columns(path, columns=columns)
+    return pd.DataFrame(cells, index=pd.Index(numbers, name="row"), dtype=object)
+
+
+def read_columns(path: Path, *, columns: Sequence[str]) -> tuple[dict[str, list[str]], list[int]]:
+    """Return what `read_table` does as plain lists: each column's cells, and the rows' numbers."""
     names = {column_key(column): column for column in columns}
-    try:
-        _check_size(path, path.stat().st_size)
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read the table {path}: {error.strerror}.") from error
+    content = _read_bytes(path)
     if content.startswith((_XLSX_SIGNATURE, _XLS_SIGNATURE)):
         rows = _read_workbook(path, content, names)
     else:
         rows = _read_delimited(path, content, names)
     if len(rows) > MAX_ROWS:
         raise InputError(f"{path} has more than {MAX_ROWS:,} rows. Keep only the rows of this study.")
-    return _as_frame(path, rows, names)
+    return _as_columns(path, rows, names)
+
+
+def peek_columns(path: Path) -> set[str]:
+    """Return the `column_key` of every cell that could be a header, from the top of a table of any size."""
+    content = _read_bytes(path, most=_PEEK_BYTES)
+    if content.startswith((_XLSX_SIGNATURE, _XLS_SIGNATURE)):
+        tops = list(_read_sheets(path, _read_bytes(path), most=_HEADER_SEARCH_ROWS).values())
+    else:
+        if len(content) == _PEEK_BYTES and (end := content.rfind(b"\n")) > 0:
+            content = content[: end + end % 2]  # between two characters, in UTF-16 too
+        text = _decode(path, content)
+        tops = [_top_rows(text, separator) for separator in _SEPARATORS]
+    return {column_key(cell) for rows in tops for row in rows for cell in row}
 
 
 def fold(text: str) -> str:
@@ -62,9 +80,20 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().strip()
 
 
+@lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
     """Return a key under which `Session ID` equals `session_id`, and `Age (years)` equals `age`."""
     return re.sub(r"\((y|yrs?|years)\)$|[\s_-]", "", fold(name))
+
+
+def _read_bytes(path: Path, *, most: int | None = None) -> bytes:
+    try:
+        if most is None:
+            _check_size(path, path.stat().st_size)
+        with path.open("rb") as file:
+            return file.read(most)
+    except OSError as error:
+        raise InputError(f"Cannot read the table {path}: {error.strerror}.") from error
 
 
 def _check_size(path: Path, size: int) -> None:
@@ -75,7 +104,7 @@ def _check_size(path: Path, size: int) -> None:
         )
 
 
-def _read_workbook(path: Path, content: bytes, names: dict[str, str]) -> Rows:
+def _read_sheets(path: Path, content: bytes, *, most: int) -> dict[str, Rows]:
     try:
         if content.startswith(_XLSX_SIGNATURE):
             with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -84,11 +113,15 @@ def _read_workbook(path: Path, content: bytes, names: dict[str, str]) -> Rows:
         sheets = {}
         for title in book.sheet_names:
             sheet = book.get_sheet_by_name(title, load_merged_cells=False)
-            cells = sheet.to_python(skip_empty_area=False, nrows=MAX_ROWS + 1)
+            cells = sheet.to_python(skip_empty_area=False, nrows=most)
             sheets[title] = [[_as_text(cell) for cell in row] for row in cells]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {path} as a workbook ({error}). Save it as xlsx or CSV.") from error
+    return sheets
 
+
+def _read_workbook(path: Path, content: bytes, names: dict[str, str]) -> Rows:
+    sheets = _read_sheets(path, content, most=MAX_ROWS + 1)
     fits = {title: _best_fit(rows, names) for title, rows in sheets.items()}
     best = max(fits, key=fits.__getitem__)
     rivals = [title for title, (known, _) in fits.items() if known and known == fits[best][0]]
@@ -105,21 +138,28 @@ def _as_text(cell: object) -> str:
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
 
 
-def _read_delimited(path: Path, content: bytes, names: dict[str, str]) -> Rows:
+def _decode(path: Path, content: bytes) -> str:
     # A table is no prose, so how messy it looks must not rule an encoding out (threshold).
     text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
     if text is None or "\0" in str(text):
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8.")
+    return str(text)
 
-    def fit(separator: str) -> tuple[int, int]:
-        top: Rows = []
-        with suppress(csv.Error):  # The wrong separator trips over quotes.
-            top.extend(islice(_split(str(text), separator), _HEADER_SEARCH_ROWS))
-        return _best_fit(top, names)
 
+def _top_rows(text: str, separator: str) -> Rows:
+    top: Rows = []
+    with suppress(csv.Error):  # The wrong separator trips over quotes.
+        top.extend(islice(_split(text[:_PEEK_BYTES], separator), _HEADER_SEARCH_ROWS))
+    return top
+
+
+def _read_delimited(path: Path, content: bytes, names: dict[str, str]) -> Rows:
+    text = _decode(path, content)
+    present = [separator for separator in _SEPARATORS if separator in text] or [","]
+    separator = max(present, key=lambda separator: _best_fit(_top_rows(text, separator), names))
     rows: Rows = []
     try:
-        rows.extend(islice(_split(str(text), max(_SEPARATORS, key=fit)), MAX_ROWS + 1))
+        rows.extend(islice(_split(text, separator), MAX_ROWS + 1))
     except csv.Error as error:
         raise InputError(
             f"Cannot read row {len(rows) + 1} of {path} ({error}). Check its quotation marks."
@@ -143,7 +183,7 @@ def _best_fit(rows: Rows, names: dict[str, str]) -> tuple[int, int]:
     return max((_fit(row, names) for row in rows[:_HEADER_SEARCH_ROWS]), default=(0, 0))
 
 
-def _as_frame(path: Path, rows: Rows, names: dict[str, str]) -> pd.DataFrame:
+def _as_columns(path: Path, rows: Rows, names: dict[str, str]) -> tuple[dict[str, list[str]], list[int]]:
     if not any(map(any, rows)):
         raise InputError(f"{path} is empty. It needs a header and a row for each scan.")
     top = max(range(min(len(rows), _HEADER_SEARCH_ROWS)), key=lambda at: _fit(rows[at], names))
@@ -170,4 +210,4 @@ def _as_frame(path: Path, rows: Rows, names: dict[str, str]) -> pd.DataFrame:
     cells = {
         name: [row[at] if at < len(row) else "" for row in body.values()] for name, at in positions.items()
     }
-    return pd.DataFrame(cells, index=pd.Index(list(body), name="row"), dtype=object)
+    return cells, list(body)

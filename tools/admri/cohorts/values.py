@@ -4,8 +4,10 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
+from admri.cohorts.records import AD, CN
 from admri.cohorts.tables import column_key, fold
 from admri.errors import InputError
 
@@ -18,6 +20,10 @@ _SPLITS = {
     **dict.fromkeys(["validation", "val", "valid"], VALIDATION),
     **dict.fromkeys(["test", "testing"], TEST),
 }
+_DIAGNOSES = {
+    CN: re.compile(r"cn|hc|nc|nl|(cognitively )?normal|healthy|((healthy|normal) )?controls?"),
+    AD: re.compile(r"ad|ad dementia|alzheimer(['\u2019]?s)?( disease)?( dementia)?"),
+}
 _NUMBER = r"\d+(?:[.,]\d+)?(?:e[+-]?\d+)?"
 _AGE = re.compile(rf"({_NUMBER})(?:\s*[-–]\s*({_NUMBER}))?\s*\+?\s*(?:y|yrs?|years?)?")
 _OLDEST_AGE = 125
@@ -28,6 +34,12 @@ def is_blank(cell: str) -> bool:
     return fold(cell) in _BLANKS
 
 
+def is_missing(cell: str) -> bool:
+    """Tell whether a cell is blank, or holds one of ADNI's codes for that."""
+    return is_blank(cell) or category_key(cell) in ("-4", "-1")
+
+
+@lru_cache(maxsize=4096)
 def category_key(cell: str) -> str:
     """Return a key under which `AD` equals `ad`, and the code `1` equals `1.0`."""
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", fold(cell))
@@ -43,6 +55,27 @@ def parse_split(cell: str) -> str | None:
     return _SPLITS.get(fold(cell))
 
 
+def parse_diagnosis(cell: str, meaning: str) -> str:
+    """Return "CN" or "AD" if a cell or its `meaning` in a sidecar says so, "" if blank, or else the cell."""
+    for text in (cell, meaning):
+        for diagnosis, spellings in _DIAGNOSES.items():
+            if spellings.fullmatch(" ".join(fold(text).split()).removesuffix(" group")):
+                return diagnosis
+    return "" if is_blank(cell) else cell
+
+
+def parse_number(cell: str) -> float | None:
+    """Return a number written with a decimal point or comma, or None."""
+    text = re.sub(r"^(?=[.,]\d)", "0", fold(cell))
+    return float(text.replace(",", ".")) if re.fullmatch(f"-?{_NUMBER}", text) else None
+
+
+def parse_orientation(cell: str) -> str | None:
+    """Return axis codes such as "LAS", or None for anything else."""
+    return cell.upper() if re.fullmatch(r"[LRAPSI]{3}", cell.upper()) else None
+
+
+@lru_cache(maxsize=4096)
 def parse_age(cell: str) -> float | None:
     """Return an age in years, or None. BIDS's capped `89+` is 89, and a bin such as `20-25` is its middle."""
     match = _AGE.fullmatch(fold(cell))

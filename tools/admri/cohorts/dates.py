@@ -1,0 +1,81 @@
+"""Read a column of dates, and never guess whether 03/04 is in March or in April."""
+
+import re
+from collections.abc import Mapping
+from datetime import date
+
+import pandas as pd
+
+from admri.cohorts.problems import describe_cells
+from admri.cohorts.tables import fold
+from admri.cohorts.values import is_missing
+from admri.errors import InputError
+
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+
+_MONTH_NAMES = "jan feb mar apr may jun jul aug sep oct nov dec"
+_MONTHS = {name: number for number, name in enumerate(_MONTH_NAMES.split(), start=1)}
+_TIME = re.compile(r"[t\s,]+\d{1,2}:\d\d.*")
+_SPREADSHEET_EPOCH = date(1899, 12, 30).toordinal()
+_FIRST_SHORT_YEAR = 1969  # POSIX's pivot for years of two digits
+
+
+def read_days(cells: pd.Series, *, order: str | None, known: Mapping[str, int]) -> dict[str, int]:
+    """Return the ordinal day of each distinct date in a column. Missing values are left out.
+
+    Args:
+        cells: The column, indexed by row number.
+        order: One of `DATE_ORDERS`, or None for the one order under which every cell is a date.
+        known: The days of some of the cells from elsewhere, which may settle the order.
+
+    Raises:
+        InputError: A cell is no date, or two orders fit.
+    """
+    texts = [text for text in cells.unique() if not is_missing(text)]
+    readings = {
+        name: {text: day for text in texts if (day := _day(text, name, is_given=bool(order)))}
+        for name in ([order] if order else DATE_ORDERS)
+    }
+    fitting = {name: days for name, days in readings.items() if len(days) == len(texts)}
+    if not fitting:
+        name = max(readings, key=lambda name: len(readings[name]))
+        stray = cells[cells.isin(set(texts) - readings[name].keys())]
+        raise InputError(
+            f"{cells.name} has cells that are no dates in the order {name}: {describe_cells(stray)}. "
+            "Write them like 2011-04-23."
+        )
+    confirmed = {
+        name: days
+        for name, days in fitting.items()
+        if all(days.get(text, day) == day for text, day in known.items())
+    }
+    first, *others = (confirmed or fitting).values()
+    if doubtful := [text for text in texts if any(days[text] != first[text] for days in others)]:
+        raise InputError(
+            f"The dates in {cells.name} are ambiguous: {describe_cells(cells[cells == doubtful[0]])}. "
+            f"Pass --date_order {' or '.join(confirmed or fitting)} to `admri cohort`."
+        )
+    return first
+
+
+def _day(text: str, order: str, *, is_given: bool) -> int | None:
+    text = _TIME.sub("", fold(text))
+    if re.fullmatch(r"[2-5]\d{4}([.,]\d+)?", text):  # a spreadsheet's own count, from 1954 to 2064
+        return _SPREADSHEET_EPOCH + int(text[:5])
+    compact = re.fullmatch(r"((?:19|20)\d\d)(\d\d)(\d\d)", text)
+    words = compact.groups() if compact else re.findall(r"\d+|[a-z]{3,}", text)
+    if len(words) != 3:
+        return None
+    if len(words[0]) == 4 and words[0].isdecimal():
+        order = "ymd"
+    elif not (words[0] + words[1]).isdecimal():
+        order = "dmy" if words[0].isdecimal() else "mdy"
+    elif order == "ymd" and not is_given and "-" not in text:
+        return None  # No spreadsheet puts a short year first with slashes or dots.
+    year, month, day = (words[order.index(part)] for part in "ymd")
+    try:
+        full_year = _FIRST_SHORT_YEAR + (int(year) - _FIRST_SHORT_YEAR) % 100 if len(year) == 2 else int(year)
+        found = date(full_year, _MONTHS.get(month[:3]) or int(month), int(day))
+    except (ValueError, OverflowError):
+        return None
+    return found.toordinal() if len(year) in (2, 4) else None

@@ -1,0 +1,93 @@
+"""Give each scan its own person's diagnosis, sex and age."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from admri.cohorts.people import person_key
+from admri.cohorts.records import Reason, Scan, Visit
+from admri.cohorts.settings import ImportSettings
+from admri.cohorts.values import category_key, is_blank, parse_sex, parse_split
+
+# Two tables date one assessment differently, by up to this much.
+_ONE_ASSESSMENT_DAYS = 90
+_DAYS_A_YEAR = 365.25
+
+
+def label_scans(scans: Iterable[Scan], visits: Iterable[Visit], settings: ImportSettings) -> None:
+    """Fill in the scans, and exclude those whose label is missing, in doubt or of neither class."""
+    by_person = defaultdict(list)
+    for visit in visits:
+        by_person[person_key(visit.subject)].append(visit)
+    key = parse_sex if settings.label_column == "sex" else category_key
+    classes = set(map(key, settings.classes))
+    for scan in scans:
+        if not (history := by_person.get(person_key(scan.subject))):
+            scan.exclude(Reason.NO_ROW)
+            continue
+        _describe(scan, history)
+        doubts = {"sex": _find_sex(scan, history), "diagnosis": _find_diagnosis(scan, history, settings)}
+        label = getattr(scan, settings.label_column)
+        if doubt := doubts[settings.label_column]:
+            scan.exclude(*doubt)
+        elif key(label) not in classes:
+            scan.exclude(Reason.OTHER_CLASS, label)
+        if settings.label_column == "sex":
+            scan.label_table, scan.gap_days = next((v.table for v in history if v.sex), ""), None
+
+
+def _gap(scan: Scan, visit: Visit) -> int:
+    return 0 if scan.day is None or visit.day is None else visit.day - scan.day
+
+
+def _nearest(scan: Scan, visits: list[Visit]) -> list[Visit]:
+    """Return the visits that speak for a scan: its occasion's, the nearest in time, or the timeless."""
+    if own := [visit for visit in visits if visit.occasion and visit.occasion == scan.occasion]:
+        return own
+    dated = [visit for visit in visits if visit.day is not None]
+    if dated and scan.day is not None:
+        least = min(abs(_gap(scan, visit)) for visit in dated)
+        return [visit for visit in dated if abs(_gap(scan, visit)) == least]
+    if scan.occasion and any(visit.occasion for visit in visits):
+        return []  # What holds for a person who is assessed by session is not known between sessions.
+    return [] if dated else visits
+
+
+def _describe(scan: Scan, history: list[Visit]) -> None:
+    aged = _nearest(scan, [visit for visit in history if visit.age is not None])
+    ages = [(visit.age or 0) - _gap(scan, visit) / _DAYS_A_YEAR for visit in aged]
+    if ages and max(ages) - min(ages) <= 1:  # Some tables round to whole years.
+        scan.age = round(ages[0], 1)
+    if sites := _nearest(scan, [visit for visit in history if visit.site and not is_blank(visit.site)]):
+        scan.site = sites[0].site
+    # A split is the person's. Where their rows disagree each scan keeps its own, which is refused later.
+    if placed := [visit for visit in history if visit.split and not is_blank(visit.split)]:
+        split = (_nearest(scan, placed) or placed)[0].split
+        scan.split = parse_split(split) or split
+
+
+def _find_sex(scan: Scan, history: list[Visit]) -> tuple[Reason, str] | None:
+    if not (sexes := {visit.sex for visit in history} - {""}):
+        return Reason.NO_LABEL, "the sex is not given as female or male"
+    if len(sexes) > 1:
+        return Reason.CONFLICT, "listed as both F and M"
+    scan.sex = sexes.pop()
+    return None
+
+
+def _find_diagnosis(scan: Scan, history: list[Visit], settings: ImportSettings) -> tuple[Reason, str] | None:
+    if not (diagnosed := [visit for visit in history if visit.diagnosis]):
+        return Reason.NO_LABEL, "no visit has a diagnosis"
+    if not (nearest := _nearest(scan, diagnosed)):
+        return Reason.NO_VISIT, "none is given for this session"
+    visit = nearest[0]
+    gap = _gap(scan, visit)
+    if abs(gap) > settings.window_days:
+        return Reason.NO_VISIT, f"the nearest is {abs(gap)} days away, in {visit.table}"
+    for table in {other.table for other in diagnosed if other.day is not None} - {visit.table}:
+        seconds = _nearest(scan, [other for other in diagnosed if other.table == table])
+        nearest += [other for other in seconds if abs(_gap(scan, other) - gap) <= _ONE_ASSESSMENT_DAYS]
+    if len({category_key(other.diagnosis) for other in nearest}) > 1:
+        return Reason.CONFLICT, " and ".join(sorted({f"{v.diagnosis} in {v.table}" for v in nearest}))
+    scan.diagnosis, scan.label_table = visit.diagnosis, visit.table
+    scan.gap_days = abs(gap) if visit.occasion or visit.day is not None else None
+    return None

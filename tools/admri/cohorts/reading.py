@@ -1,0 +1,78 @@
+"""Read the cohort in a folder, from its labels table or, if it has none, as a download."""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from admri.cohorts.labels import check_table, class_names, is_labels_table, read_labels
+from admri.cohorts.settings import ImportSettings
+from admri.cohorts.tables import column_key
+from admri.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+_DOWNLOAD_LABELS = {"diagnosis": "diagnosis", "sex": "sex", "gender": "sex"}
+
+
+def read_cohort(
+    dataset_dir: str | os.PathLike[str],
+    *,
+    labels: str | os.PathLike[str] | None = None,
+    label_column: str = "diagnosis",
+    classes: Sequence[object] = ("CN", "AD"),
+    min_classes: int = 2,
+    excluded: list[dict[str, str]] | None = None,
+) -> pd.DataFrame:
+    """Read and check a labels table or a download, without opening any scan.
+
+    Args:
+        dataset_dir: The folder that the table's `image` paths are relative to, or a download.
+        labels: A CSV, TSV, xls or xlsx table. The default is `labels.csv` in `dataset_dir`. For a download,
+            it may be one of the study's own tables or a folder of them.
+        label_column: The column that holds each scan's class.
+        classes: The two classes, as a pair or as text like "CN,AD". The second is the positive one.
+        min_classes: How many of the two must occur.
+        excluded: A list that receives the rows of `Imported.excluded` for a download.
+
+    Returns:
+        A row for each scan, sorted by person and image, with the columns `image` (as in the table, with
+        forward slashes), `path` (an absolute `Path`), `subject` (as spelled), `person` (see `person_key`),
+        `label` (0 or 1), and `session`, `age`, `sex`, `site`, `split` and `orientation`, which may hold
+        missing values.
+
+    Raises:
+        InputError: It lists all of the cohort's problems.
+
+    Example:
+        >>> cohort = read_cohort("ixi", label_column="sex", classes=("F", "M"))  # doctest: +SKIP
+    """
+    names, label_column = class_names(classes), str(label_column)
+    folder = Path(dataset_dir).expanduser().resolve()
+    given = Path(labels).expanduser().resolve() if labels else None
+    label = _DOWNLOAD_LABELS.get(column_key(label_column))
+    if label and folder.is_dir() and not is_labels_table(given or folder / "labels.csv"):
+        # Imported here, because they bring in the scan readers.
+        from admri.cohorts.importing import import_download
+        from admri.cohorts.summary import summarise
+
+        settings = ImportSettings(label_column=label, classes=tuple(names))
+        if imported := import_download(folder, labels=given, settings=settings):
+            if not imported.kept:
+                raise InputError(f"No scan is kept. {summarise(imported)}")
+            logger.info("%s `admri cohort` lists the excluded scans.\n", summarise(imported))
+            if excluded is not None:
+                excluded[:] = imported.excluded()
+            return check_table(
+                imported.table(),
+                table_path=folder,
+                folder=folder,
+                label_column=label,
+                classes=names,
+                min_classes=min_classes,
+            )
+    return read_labels(
+        folder, labels=given, label_column=label_column, classes=names, min_classes=min_classes
+    )

@@ -1,0 +1,42 @@
+"""The studies whose downloads can be read. Each module here that defines `SOURCE` adds one."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pkgutil import iter_modules
+
+from admri.cohorts.download import Download
+from admri.cohorts.records import Scan, Visit
+from admri.cohorts.study_tables import TableKind
+
+Matches = Sequence[re.Match[str]]
+Records = tuple[list[Scan], Iterable[Visit]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """How one study lays out its download.
+
+    Attributes:
+        title: The study's name.
+        layout: Is searched for in each image's relative path.
+        tables: The kinds of table that it has.
+        read: Is given the download and the matches of `layout`; returns a scan for each, and the visits.
+        generality: 0 for a study. A format that many studies use is higher, and yields to a lower one.
+        session_tables: Is searched for in the paths of tables that may hold the labels of one person each.
+    """
+
+    title: str
+    layout: re.Pattern[str]
+    tables: Sequence[TableKind]
+    read: Callable[[Download, Matches], Records]
+    generality: int = 0
+    session_tables: re.Pattern[str] | None = None
+
+
+def sources() -> dict[str, Source]:
+    """Return the sources by name, the most particular first."""
+    modules = {module.name: import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__)}
+    found = {name: module.SOURCE for name, module in modules.items() if hasattr(module, "SOURCE")}
+    return dict(sorted(found.items(), key=lambda item: item[1].generality))
