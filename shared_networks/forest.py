@@ -1,0 +1,95 @@
+"""A random forest on texture features, held in tensors so that it loads without pickle."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from shared_networks.base import Classifier, SettingsError
+from shared_networks.glcm import glcm_features
+from shared_networks.voxel_linear import ExactLinear
+
+
+class Forest(nn.Module):
+    """Maps features (batch, features) to the trees' mean probability of the positive class.
+
+    Each buffer has a row for each tree and a column for each node; node 0 is the root. A sample goes left if
+    its feature is at most the threshold. A leaf is its own child, so every walk can take `depth` steps.
+
+    Args:
+        trees: The number of trees.
+        leaves: The most leaves that a tree may have.
+        depth: The most splits on the way to a leaf.
+    """
+
+    feature: Tensor
+    threshold: Tensor
+    left: Tensor
+    right: Tensor
+    probability: Tensor
+
+    def __init__(self, *, trees: int, leaves: int = 512, depth: int = 32) -> None:
+        super().__init__()
+        self.trees, self.leaves, self.depth = trees, leaves, depth
+        shape = (trees, 2 * leaves - 1)
+        for name in ("feature", "left", "right"):
+            self.register_buffer(name, torch.zeros(shape, dtype=torch.int32))
+        # A threshold lies midway between two float32 features, which takes more digits than they have.
+        self.register_buffer("threshold", torch.zeros(shape, dtype=torch.float64))
+        self.register_buffer("probability", torch.full(shape, 0.5))
+
+    def forward(self, features: Tensor) -> Tensor:
+        values = features.t()
+        node = torch.zeros(self.trees, features.shape[0], dtype=torch.long, device=features.device)
+        for _ in range(self.depth):
+            goes_left = values.gather(0, self.feature.gather(1, node).long()) <= self.threshold.gather(
+                1, node
+            )
+            node = torch.where(goes_left, self.left.gather(1, node), self.right.gather(1, node)).long()
+        return self.probability.gather(1, node).double().mean(0)
+
+
+class RadiomicsForest(Classifier):
+    """A random forest on the 24 GLCM features of the brain. Its logits are the log of the trees' vote.
+
+    `admri.experiments.baselines.fit_forest` grows the trees. The output has no gradient in the scan.
+
+    Args:
+        input_size: The scans' size in voxels.
+        trees: The number of trees.
+        grey_levels: The size of the co-occurrence matrices.
+        background: The brain is the voxels above this intensity; resampling leaves a faint rim around it.
+    """
+
+    def __init__(
+        self,
+        *,
+        input_size: Sequence[int] = (80, 80, 80),
+        trees: int = 500,
+        grey_levels: int = 32,
+        background: float = 0.05,
+    ) -> None:
+        super().__init__(input_size, smallest=2, fast=False)
+        if not 2 <= grey_levels <= 256:
+            raise SettingsError(f"grey_levels must be from 2 to 256, got {grey_levels}.")
+        self.grey_levels, self.background = grey_levels, background
+        self.forest = Forest(trees=trees)
+        self.head = ExactLinear(2, 2)
+        nn.init.eye_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
+
+    def measure(self, scans: Tensor) -> Tensor:
+        """Return the texture features as (batch, 24), in float32 as scikit-learn's trees see them."""
+        rows = [
+            torch.stack(list(glcm_features(scan, scan > self.background, self.grey_levels).values()))
+            for scan in scans[:, 0].unbind()
+        ]
+        return torch.stack(rows).float()
+
+    def features(self, scans: Tensor) -> Tensor:
+        positive = self.forest(self.measure(scans))
+        # A unanimous vote would give an infinite logit.
+        return torch.stack([1 - positive, positive], 1).clamp(min=1e-6).log()
+
+    def layer_groups(self) -> list[list[nn.Parameter]]:
+        return [list(self.parameters())]

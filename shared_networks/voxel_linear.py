@@ -1,0 +1,47 @@
+"""Logistic regression on a scan's voxels."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from shared_networks.base import Classifier
+
+
+class ExactLinear(nn.Linear):
+    """A linear layer that works in float64, which autocast leaves alone, and returns float32."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.linear(input.double(), self.weight.double(), self.bias.double()).float()
+
+
+class VoxelLinear(Classifier):
+    """Averages blocks of 2³ voxels, standardises each block, and weighs them.
+
+    `admri.experiments.baselines.fit_linear` sets all of its tensors.
+
+    Args:
+        input_size: The scans' size in voxels.
+    """
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, *, input_size: Sequence[int] = (80, 80, 80)) -> None:
+        super().__init__(input_size, smallest=2, fast=False)
+        blocks = math.prod(size // 2 for size in self.input_size)
+        self.register_buffer("mean", torch.zeros(blocks))
+        self.register_buffer("deviation", torch.ones(blocks))
+        self.head = ExactLinear(blocks, 2)
+
+    def measure(self, scans: Tensor) -> Tensor:
+        """Return the blocks' mean intensities, as (batch, blocks)."""
+        return F.avg_pool3d(scans.float(), 2).flatten(1)
+
+    def features(self, scans: Tensor) -> Tensor:
+        return (self.measure(scans) - self.mean) / self.deviation
+
+    def layer_groups(self) -> list[list[nn.Parameter]]:
+        return [list(self.parameters())]

@@ -1,0 +1,74 @@
+"""Fit the two baselines with scikit-learn, and copy what it finds into their networks' tensors."""
+
+import numpy as np
+import torch
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+from tqdm.auto import tqdm
+
+from shared_networks.forest import Forest, RadiomicsForest
+from shared_networks.voxel_linear import VoxelLinear
+
+# Of intensities from 0 to 1. A voxel that was background in nearly every training scan would otherwise
+# swamp the score of a brain that reaches it.
+SMALLEST_DEVIATION = 0.01
+
+
+@torch.no_grad()
+def fit_linear(network: VoxelLinear, dataset: Dataset, *, regularisation: float) -> None:
+    """Standardise the voxels and fit an L2 logistic regression, both on `dataset` alone.
+
+    Args:
+        network: Receives the result.
+        dataset: The training scans, as `{"image": ..., "label": ...}`.
+        regularisation: The strength of the penalty: 1 / C in scikit-learn.
+    """
+    voxels, labels = _measure(network, dataset)
+    deviation, mean = torch.std_mean(voxels, 0, correction=0)
+    varies = deviation > 0  # the others would get a weight of zero, at twice the time and memory
+    deviation.clamp_(min=SMALLEST_DEVIATION)
+    voxels = voxels.sub_(mean).div_(deviation)[:, varies]
+    model = LogisticRegression(C=1 / regularisation, tol=1e-6, max_iter=1000).fit(voxels.numpy(), labels)
+
+    weight = torch.zeros(2, len(mean))
+    weight[1, varies] = torch.from_numpy(model.coef_[0]).float()
+    network.mean.copy_(mean)
+    network.deviation.copy_(deviation)
+    network.head.load_state_dict({"weight": weight, "bias": torch.tensor([0, float(model.intercept_[0])])})
+
+
+@torch.no_grad()
+def fit_forest(network: RadiomicsForest, dataset: Dataset, *, seed: int) -> None:
+    """Grow the network's trees on the texture features of `dataset`, the training scans."""
+    features, labels = _measure(network, dataset)
+    forest = network.forest
+    model = RandomForestClassifier(
+        forest.trees, max_depth=forest.depth, max_leaf_nodes=forest.leaves, random_state=seed
+    )
+    copy_trees(model.fit(features.numpy(), labels), forest)
+
+
+def copy_trees(model: RandomForestClassifier, forest: Forest) -> None:
+    """Make `forest` predict what a fitted two-class `model` within its limits does."""
+    for row, estimator in enumerate(model.estimators_):
+        tree = estimator.tree_
+        nodes, is_leaf = np.arange(tree.node_count), tree.children_left < 0
+        columns = {
+            "feature": np.where(is_leaf, 0, tree.feature),
+            "threshold": tree.threshold,
+            "left": np.where(is_leaf, nodes, tree.children_left),
+            "right": np.where(is_leaf, nodes, tree.children_right),
+            "probability": tree.value[:, 0, 1],
+        }
+        for name, values in columns.items():
+            forest.get_buffer(name)[row, : tree.node_count] = torch.from_numpy(values.copy())
+
+
+def _measure(network: VoxelLinear | RadiomicsForest, dataset: Dataset) -> tuple[Tensor, np.ndarray]:
+    features, labels = [], []
+    for batch in tqdm(DataLoader(dataset, 16), desc="Measuring", unit="batch", leave=False, disable=None):
+        features.append(network.measure(batch["image"].to(network.head.weight.device)).cpu())
+        labels.append(batch["label"])
+    return torch.cat(features), torch.cat(labels).numpy()
