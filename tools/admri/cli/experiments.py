@@ -1,0 +1,57 @@
+"""`admri crossval`, `admri search` and `admri scaling`."""
+
+from admri.experiments.options import read_count, read_fractions, read_seed
+
+
+def crossval(bundle: str, *, folds: str = "5", fold_seed: str | None = None, **options: str) -> None:
+    """Cross-validate a bundle by person, and pool the out-of-fold predictions.
+
+    admri crossval BUNDLE --dataset_dir DIR [--labels TABLE] --output_dir OUT [OPTIONS]
+
+      --folds N       How many parts the people are divided into. [5]
+      --fold_seed N   Fixes the folds, which are then the same for every bundle. [--seed]
+
+    Other options are those of `admri train BUNDLE`. Writes OUT/report.html, OUT/metrics.json and
+    OUT/predictions.csv. Repeating the command resumes it.
+    """
+    count, seed = read_count("folds", folds), read_seed("fold_seed", fold_seed)
+    from admri.experiments.crossval import cross_validate
+
+    cross_validate(bundle, options, folds=count, fold_seed=seed)
+
+
+def search(bundle: str, *, trials: str | None = None, space: str | None = None, **options: str) -> None:
+    """Search for the training options with the best validation AUC.
+
+    admri search BUNDLE --dataset_dir DIR [--labels TABLE] --output_dir OUT [OPTIONS]
+
+      --trials N      How many trials the study has in all. [the whole grid, or 20 random draws]
+      --space FILE    A JSON file of the options to search, in place of the bundle's usual ones.
+
+    Other options are those of `admri train BUNDLE`; one that you give is not searched. The test split is
+    never scored. Writes OUT/trials.csv and prints the command that trains the best trial. Repeating the
+    command resumes it, and running it several times at once shares out the trials.
+    """
+    count = None if trials is None else read_count("trials", trials)
+    from admri.experiments.search import run_search
+
+    run_search(bundle, options, trials=count, space_file=space)
+
+
+def scaling(
+    bundle: str, *, fractions: str = "0.1,0.25,0.5,0.75,1", baseline: str = "radiomics_rf_ad", **options: str
+) -> None:
+    """Plot test AUC against the number of training people, beside a baseline's.
+
+    admri scaling BUNDLE --dataset_dir DIR [--labels TABLE] --output_dir OUT [OPTIONS]
+
+      --fractions LIST    Nested shares of the training people. [0.1,0.25,0.5,0.75,1]
+      --baseline BUNDLE   Trained on the same people with its own defaults, or none. [radiomics_rf_ad]
+
+    Other options are those of `admri train BUNDLE`. Writes OUT/scaling.csv, OUT/scaling.png and
+    OUT/scaling.pdf. Repeating the command resumes it, and may add fractions.
+    """
+    shares = read_fractions("fractions", fractions)
+    from admri.experiments.scaling import run_scaling
+
+    run_scaling(bundle, options, fractions=shares, baseline=None if baseline.lower() == "none" else baseline)

@@ -1,0 +1,122 @@
+"""Many runs of one bundle on one cohort, each with a split of its own."""
+
+import shutil
+import warnings
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from filelock import FileLock
+from monai.bundle import ConfigWorkflow
+
+from admri.catalogue import find_config
+from admri.console import explain
+from admri.errors import InputError
+from admri.files import write_csv, write_json
+from admri.options import LOCAL_OPTIONS, OPTIONS, required
+from admri.workflows import TrainingCohort
+from admri.workflows.config_text import protect, unprotect
+from admri.workflows.launch import run_config
+from admri.workflows.participants import cohort_digest
+from admri.workflows.run_folder import RunFolder
+from admri.workflows.trained import read_json
+
+_DESCRIPTIVE_COLUMNS = ("session", "age", "sex", "site")
+
+
+class Experiment:
+    """A bundle with its training options, which are checked at once.
+
+    Args:
+        bundle: A bundle's name or folder.
+        options: Options of its train config. `output_dir` is the experiment's own folder.
+    """
+
+    def __init__(self, bundle: str | Path, options: Mapping[str, Any]) -> None:
+        self.bundle = bundle
+        self.options = dict(options)
+        self.config_file = find_config(bundle, "train")
+        self.name: str = read_json(self.config_file.with_name("metadata.json"))["name"]
+        self._workflow = self.workflow({})
+        self.config: dict[str, Any] = self._workflow.parser.get()
+        self.folder = required("output_dir", unprotect(self.config["output_dir"]))
+
+    @cached_property
+    def cohort(self) -> TrainingCohort:
+        return self._workflow.parser.get_parsed_content("cohort")
+
+    def workflow(self, changes: Mapping[str, Any]) -> ConfigWorkflow:
+        """Return the train config, ready to run, with `changes` to its options."""
+        overrides = {
+            name: protect(str(value) if isinstance(value, Path) else value) if name in OPTIONS else value
+            for name, value in {**self.options, **changes}.items()
+        }
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "parsing config_file")
+            workflow = ConfigWorkflow(str(self.config_file), workflow_type="train", **overrides)
+        try:
+            workflow.initialize()
+        except RuntimeError as error:  # MONAI wraps whatever a config raises
+            if message := explain(error):
+                raise InputError(message) from None
+            raise
+        return workflow
+
+    def claim_folder(self, scans: pd.DataFrame, *, command: str, **design: Any) -> None:
+        """Record what the results depend on, or refuse a folder whose results depend on something else.
+
+        Args:
+            scans: The usable scans, with any splits that the runs share.
+            command: The kind of experiment.
+            design: The command's own options that shape the runs.
+        """
+        rows = scans[["digest", "person", "label", "split"]].astype(object).map(str).agg(" ".join, axis=1)
+        parent = self.cohort.parent
+        settings = {
+            "the command or the bundle": {"command": command, "bundle": self.name},
+            "the cohort (its scans, labels or splits)": {"sha256": cohort_digest(rows)},
+            **{name: value for name, value in self.config.items() if name not in {*LOCAL_OPTIONS, "_meta_"}},
+            "pretrained": parent and parent.record.weights_sha256[:12],
+            **design,
+        }
+        record = self.folder / "experiment.json"
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.folder / ".experiment.lock"):
+            if record.exists():
+                RunFolder(self.folder).refuse_changes(read_json(record), settings)
+            elif any(not path.name.startswith(".") for path in self.folder.iterdir()):
+                raise InputError(
+                    f"{self.folder} holds files that `admri {command}` could replace. "
+                    "Give a new or empty --output_dir."
+                )
+            else:
+                write_json(record, settings)
+
+    def write_labels(self, path: Path, scans: pd.DataFrame) -> Path:
+        """Write scans with their splits as a labels table, and return its path."""
+        cohort = self.cohort
+        table = scans.assign(image=scans["path"].map(str)).astype(object)
+        table[cohort.label_column] = [cohort.classes[label] for label in table["label"]]
+        known = [name for name in _DESCRIPTIVE_COLUMNS if table[name].notna().any()]
+        columns = list(dict.fromkeys(["image", "subject", cohort.label_column, *known, "split"]))
+        write_csv(path, columns, table.where(table.notna(), None).to_dict("records"))
+        return path
+
+    def train_and_test(self, run: Path, scans: pd.DataFrame) -> dict[str, Any]:
+        """Train in `run` on the splits of `scans`, test in `run/test`, and return the metrics.
+
+        Whatever is already there is resumed or kept.
+        """
+        labels = self.write_labels(run / "labels.csv", scans)
+        if not (run / "bundle").exists():
+            run_config(self.config_file, self.options | {"labels": labels, "output_dir": run})
+        # The bundle has the chosen weights; a checkpoint adds the optimiser's state, at four times the size.
+        shutil.rmtree(run / "checkpoints", ignore_errors=True)
+        if not (run / "test/report.html").exists():
+            evaluation = find_config(run, "evaluate")
+            local = LOCAL_OPTIONS & read_json(evaluation).keys() - {"bundle_root"}
+            options = {name: value for name, value in self.options.items() if name in local}
+            run_config(evaluation, options | {"labels": labels, "output_dir": run / "test"})
+        return read_json(run / "test/metrics.json")
