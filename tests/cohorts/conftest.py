@@ -1,7 +1,10 @@
 import zipfile
 from xml.sax.saxutils import escape
 
+import pandas as pd
 import pytest
+
+from admri.cli.cohort import cohort
 
 OPEN_XML = "http://schemas.openxmlformats.org"
 
@@ -52,3 +55,42 @@ def write_workbook():
         return path
 
     return write
+
+
+class Folder:
+    """An invented download, whose scans are empty files, and `admri cohort` run on it."""
+
+    def __init__(self, path):
+        self.path = path
+        self.runs = 0
+
+    def add(self, *images):
+        for image in images:
+            self.write(image, "")
+
+    def write(self, name, text):
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text.replace(",", "\t") if name.endswith(".tsv") else text, encoding="utf-8")
+        return path
+
+    def run(self, **options):
+        """Return the kept rows, and keep the others as `excluded`, by image."""
+        self.runs += 1
+        self.output = self.path.parent / f"cohort{self.runs}.csv"
+        cohort(str(self.path), output=str(self.output), **{name: str(v) for name, v in options.items()})
+        excluded = self.output.with_name(f"{self.output.stem}_excluded.csv")
+        kept, others = (
+            pd.read_csv(path, dtype=str, keep_default_na=False).to_dict("records")
+            for path in (self.output, excluded)
+        )
+        self.excluded = {row["image"]: row["reason"] for row in others}
+        return kept
+
+    def kept(self, *columns, **options):
+        return [tuple(row[name] for name in columns) for row in self.run(**options)]
+
+
+@pytest.fixture
+def download(tmp_path):
+    return Folder(tmp_path.resolve() / "download")

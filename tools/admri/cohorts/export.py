@@ -8,6 +8,7 @@ from typing import Any
 
 from admri.cohorts.importing import import_download
 from admri.cohorts.labels import check_table
+from admri.cohorts.records import explain_exclusion
 from admri.cohorts.settings import ImportSettings
 from admri.cohorts.sources import sources
 from admri.cohorts.summary import summarise
@@ -60,7 +61,7 @@ def export_cohort(
     if not imported.kept:
         # Nothing is written, or the command could not be repeated once the cause is put right.
         reasons = "".join(
-            f"\n  {row['image']}: {row['reason']}{': ' * bool(row['detail'])}{row['detail']}"
+            f"\n  {row['image']}: {explain_exclusion(row)}"
             for row in {row["reason"]: row for row in imported.excluded()}.values()
         )
         raise InputError(f"No scan is kept. {summary}\n\nFor example:{reasons}")

@@ -1,5 +1,6 @@
 """What a source says about a download: its scans, and the visits at which people were assessed."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -75,3 +76,8 @@ class Visit:
     age: float | None = None
     site: str = ""
     split: str = ""
+
+
+def explain_exclusion(row: Mapping[str, str]) -> str:
+    """Put an excluded scan's `reason` and `detail` in one line."""
+    return ": ".join(filter(None, (row["reason"], row["detail"])))

@@ -1,15 +1,18 @@
 """What training and evaluation share in reading a labelled cohort."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
+from tqdm import tqdm
 
 from admri.cohorts import read_cohort
+from admri.cohorts.archives import unpacked
 from admri.errors import InputError
 from admri.options import required
+from admri.preprocessing.cache import cache_folder
 from admri.workflows.data import ScanReader
 
 logger = logging.getLogger(__name__)
@@ -17,15 +20,49 @@ logger = logging.getLogger(__name__)
 _EXAMPLES = 5
 
 
+class CohortReader(ScanReader):
+    """A reader that also follows what a cohort's table says: each scan's orientation, and paths into zips."""
+
+    def prepare_cohort(self, cohort: pd.DataFrame) -> pd.DataFrame:
+        cohort, failures = self._unpack(cohort)
+        parts = []
+        for orientation, scans in cohort.groupby(cohort["orientation"].fillna(self.orientation or "")):
+            parts.append(ScanReader.prepare_cohort(replace(self, orientation=orientation or None), scans))
+        prepared = pd.concat(parts).loc[cohort.index]
+        for row, message in failures.items():
+            prepared.at[row, "scan"] = replace(prepared.at[row, "scan"], message=message)
+            prepared.at[row, "message"] = message
+        return prepared
+
+    def _unpack(self, cohort: pd.DataFrame) -> tuple[pd.DataFrame, dict[Hashable, str]]:
+        """A scan that cannot be unpacked keeps its path, and so fails alone like any missing file."""
+        paths, failures, cache = [], {}, cache_folder(self.cache_dir)
+        for row, path in tqdm(cohort["path"].items(), "Unpacking", len(cohort), leave=False, delay=2):
+            try:
+                paths.append(unpacked(path, cache=cache))
+            except InputError as error:
+                paths.append(path)
+                failures[row] = str(error)
+        return cohort.assign(path=paths), failures
+
+
 @dataclass(kw_only=True)
 class LabelledCohort:
-    """The options that say where a labelled cohort is and how to read it."""
+    """The options that say where a labelled cohort is and how to read it.
+
+    Attributes:
+        left_out: After `read`, the scans of a download that got no label, with the reasons.
+    """
 
     dataset_dir: str | None
     labels: str | None
     label_column: str
     classes: Sequence[str]
     reader: ScanReader
+    left_out: list[dict[str, str]] = field(default_factory=list, init=False)
+
+    def __post_init__(self) -> None:
+        self.reader = CohortReader(**vars(self.reader))
 
     @property
     def folder(self) -> Path:
@@ -38,6 +75,7 @@ class LabelledCohort:
             label_column=self.label_column,
             classes=self.classes,
             min_classes=min_classes,
+            excluded=self.left_out,
         )
 
     def by_class(self, labels: pd.Series) -> dict[str, int]:

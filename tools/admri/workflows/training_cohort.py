@@ -9,6 +9,7 @@ import pandas as pd
 
 from admri.cohorts import assign_splits
 from admri.cohorts.phantoms import is_phantom
+from admri.cohorts.records import explain_exclusion
 from admri.files import write_csv
 from admri.workflows.data import ScanDataset, labelled_scans
 from admri.workflows.fine_tuning import open_parent
@@ -17,6 +18,8 @@ from admri.workflows.participants import Participants
 from admri.workflows.trained import TrainedBundle
 
 logger = logging.getLogger(__name__)
+
+_DETAILS = ("session", "age", "sex", "site", "orientation")
 
 
 @dataclass(kw_only=True)
@@ -73,10 +76,12 @@ class TrainingCohort(LabelledCohort):
         table = self.prepared.assign(split=self.scans["split"]).astype(object)
         table[self.label_column] = [self.classes[label] for label in table["label"]]
         rows = table.where(table.notna(), None).to_dict("records")
-        known = [name for name in ("session", "age", "sex", "site") if table[name].notna().any()]
+        known = [name for name in _DETAILS if table[name].notna().any()]
         columns = list(dict.fromkeys(["image", "subject", self.label_column, *known]))
         write_csv(folder / "splits.csv", [*columns, "split"], (row for row in rows if row["split"]))
-        write_csv(folder / "excluded.csv", [*columns, "message"], (row for row in rows if not row["split"]))
+        excluded = [row for row in rows if not row["split"]]
+        excluded += [row | {"message": explain_exclusion(row)} for row in self.left_out]
+        write_csv(folder / "excluded.csv", [*columns, "message"], excluded)
 
     def _split(self, scans: pd.DataFrame, *, seen: set[str]) -> pd.DataFrame:
         return assign_splits(
