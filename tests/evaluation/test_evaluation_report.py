@@ -2,6 +2,7 @@ import json
 import re
 from dataclasses import replace
 from html import unescape
+from types import SimpleNamespace
 
 import matplotlib
 import numpy as np
@@ -35,7 +36,7 @@ def scores(simulate_scores):
     return scans.assign(
         person=scans["person"].map("private-{}".format),
         image="private.nii.gz",
-        site="private clinic",
+        site=np.where(scans["person"] == 0, "private home", np.where(scans["person"] < 30, "North", "South")),
         age=60 + scans["person"] / 2,
         sex=np.where(scans["person"] % 2, "F", "M"),
     )
@@ -70,6 +71,31 @@ def test_the_page_shows_the_same_figures(written, page):
     assert counts == [count for view in views for count in view["confusion_matrix"].values()]
 
 
+def test_the_page_shows_calibration_subgroups_and_the_baseline(written, page):
+    metrics, text = written[1], text_of(page)
+    assert "Brier score {value:.3f} (95% CI {low:.3f} to {high:.3f})".format(**metrics["brier"]) in text
+    assert "Age, sex and site {value:.3f} {low:.3f}".format(**metrics["confound_baseline"]["auc"]) in text
+    women = metrics["subgroups"]["sex"][0]
+    counts = "{CN} {AD}".format(**women["people_by_class"])
+    assert f"Sex F {counts} {women['scans']} {women['auc']['value']:.3f}" in text
+
+
+def test_the_most_confident_cases_go_to_a_private_page(render, tmp_path, scores, make_study):
+    scan = SimpleNamespace(thumbnail=lambda: b"picture")
+    report = render(scores.assign(scan=scan, image="<em>private.nii"), make_study())
+    assert 'href="cases.html"' in report
+    assert "private-" not in report
+    assert "<img" not in report
+
+    cases = (tmp_path / "cases.html").read_text(encoding="utf-8")
+    assert "do not share" in cases.split("<main>")[0]
+    assert "<em>" not in cases
+    missed, _, found, _ = (re.findall(r"<b>(.*?)</b>", part) for part in cases.split("<section>")[1:])
+    patients = scores[scores["label"] == 1].groupby("person")["probability"]
+    assert missed[0] == patients.min().idxmin()
+    assert found == list(patients.max().nlargest(4).index)
+
+
 def test_the_page_shows_the_study(page):
     text = text_of(page)
     for expected in [
@@ -83,10 +109,11 @@ def test_the_page_shows_the_study(page):
         assert expected in text
     assert section(page, "learning").count("<svg") == 3
     assert section(page, "curves").count("<svg") == 2
+    assert section(page, "calibration").count("<svg") == 1
     assert "synthetic" not in text_of(page.split("</style>")[1]).lower()
 
 
-def test_nothing_names_a_person_a_file_or_a_site(written):
+def test_nothing_names_a_person_a_file_or_the_site_of_one_person(written):
     files = {file.name: file.read_text(encoding="utf-8") for file in written[0].iterdir()}
     assert files.keys() == {"metrics.json", "report.html"}
     assert not any("private" in content for content in files.values())
@@ -129,7 +156,7 @@ def test_the_users_text_stays_text(render, scores, full_study):
         versions={odd: odd},
         training_counts={odd: {}},
     )
-    page = render(scores.assign(sex=odd), study)
+    page = render(scores.assign(sex=odd, site=odd), study)
     assert "<em>" not in page
     assert f"Called {odd}1" in text_of(page)
 

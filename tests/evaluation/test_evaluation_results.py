@@ -46,6 +46,7 @@ def test_the_order_of_the_rows_does_not_matter(simulate_scores, make_study):
     [
         (table(("a", 0, 0.1), ("a", 0, np.nan), ("b", 1, 0.9)), "1 of 3 scores are not finite"),
         (table(("a", 0, 0.1), (None, 1, 0.9)), "1 of 2 scans name no person"),
+        (table(("a", 0, -2.0), ("b", 1, 3.0)), r"must lie in \[0, 1\], got -2 to 3"),
         (table(), "No scan was scored"),
     ],
 )

@@ -41,7 +41,11 @@ def test_the_report_lays_out_in_chromium(tmp_path, simulate_scores, full_study):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium:
         pytest.skip("chromium is not on PATH")
-    metrics = write_evaluation(tmp_path, simulate_scores(most_scans=3), full_study)
+    scans = simulate_scores(most_scans=3)
+    scans = scans.assign(
+        age=55 + scans["person"] * 0.7, sex="F", site=(scans["person"] % 3).map("Site {}".format)
+    )
+    metrics = write_evaluation(tmp_path, scans, full_study)
     probe = tmp_path / "probe.html"
     probe.write_text(PROBE, encoding="utf-8")
     command = [
@@ -64,5 +68,5 @@ def test_the_report_lays_out_in_chromium(tmp_path, simulate_scores, full_study):
         assert layout["headlineBottom"] < 800
         assert layout["overflow"] == 0
         assert layout["clippedLabels"] == layout["spillingCells"] == []
-        assert len(layout["plotWidths"]) == 5
+        assert len(layout["plotWidths"]) == 6
         assert min(layout["plotWidths"]) > 250

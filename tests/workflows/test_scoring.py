@@ -27,7 +27,14 @@ def test_the_training_cohort_is_evaluated_on_its_test_split_alone(study, trained
         assert {"value", "low", "high"} <= set(metrics[name])
     assert metrics["accuracy"]["value"] == sum(row["prediction"] == row["label"] for row in rows) / len(rows)
     assert metrics["overlap_checked"] is True
-    assert "synthetic" in (tmp_path / "report.html").read_text().lower()
+    assert (
+        metrics["calibration"]["fit"]
+        == json.loads((trained / "models/training.json").read_text())["calibration"]
+    )
+    report, cases = ((tmp_path / page).read_text() for page in ("report.html", "cases.html"))
+    assert "synthetic" in report.lower()
+    assert all(row["subject"] in cases and row["subject"] not in report for row in rows)
+    assert metrics["confound_baseline"]["fitted_on"] == "training split"
 
 
 def test_people_who_were_trained_on_are_refused_by_id_or_by_content(study, trained, tmp_path):

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import asdict
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from monai.engines import SupervisedTrainer
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from admri.errors import InputError
+from admri.evaluation.calibration import Calibration
 from admri.evaluation.threshold import youden_threshold
 from admri.workflows.run_folder import RunFolder
 
@@ -59,7 +61,7 @@ def test_splits_and_curves_are_saved(study, trained):
     )
 
 
-def test_weights_and_threshold_come_from_the_best_validation_epoch(study, tmp_path):
+def test_weights_calibration_and_threshold_come_from_the_best_validation_epoch(study, tmp_path):
     bundle = study.train(tmp_path / "run", epochs=4, learning_rate=0.03)
     saved = record(bundle)
     best = max(saved["history"], key=lambda row: (row["validation_auc"], -row["validation_loss"]))
@@ -71,9 +73,10 @@ def test_weights_and_threshold_come_from_the_best_validation_epoch(study, tmp_pa
     validation = [row for row in study.read(tmp_path / "run/splits.csv") if row["split"] == "validation"]
     labels = torch.tensor([row["diagnosis"] == "AD" for row in validation]).double()
     scored = torch.tensor([scores[row["image"]] for row in validation]).double()
-    assert torch.nn.functional.binary_cross_entropy(scored, labels) == pytest.approx(
-        best["validation_loss"], 1e-4
-    )
+    margins = (scored.logit() - saved["calibration"]["intercept"]) / saved["calibration"]["slope"]
+    loss = torch.nn.functional.binary_cross_entropy_with_logits(margins, labels)
+    assert loss == pytest.approx(best["validation_loss"], 1e-4)
+    assert saved["calibration"] == pytest.approx(asdict(Calibration.fit(labels, margins)), abs=1e-3)
     assert saved["threshold"] == pytest.approx(youden_threshold(labels.int().numpy(), scored.numpy()))
 
 
@@ -85,7 +88,8 @@ def test_test_labels_have_no_effect_on_the_model(study, trained, tmp_path):
     ]
     bundle = study.train(tmp_path / "run", labels=study.write(tmp_path / "flipped.csv", flipped))
     torch.testing.assert_close(weights(bundle), weights(trained), rtol=0, atol=0)
-    assert record(bundle)["threshold"] == record(trained)["threshold"]
+    for fitted in ("threshold", "calibration", "confounds"):
+        assert record(bundle)[fitted] == record(trained)[fitted]
 
 
 class Interrupter:

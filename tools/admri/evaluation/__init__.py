@@ -1,1 +1,1 @@
-"""Scores to statistics and a report. Import the module that you need: only `report` loads matplotlib."""
+"""Scores to statistics and a report. Import the module that you need: those that draw load matplotlib."""

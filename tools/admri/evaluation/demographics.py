@@ -1,10 +1,27 @@
 """Describe who was scored, in aggregates that single nobody out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import pandas as pd
 
 SMALLEST_GROUP = 5
+
+_COVARIATES = ("age", "sex", "site")
+
+
+def covariates_of(label_column: str, classes: Sequence[str]) -> list[str]:
+    """Return those of age, sex and site that are not the very thing that the model predicts."""
+    predicts_sex = label_column.casefold() == "gender" or {name.casefold() for name in classes} == {"f", "m"}
+    target = "sex" if predicts_sex else label_column.casefold()
+    return [name for name in _COVARIATES if name != target]
+
+
+def covariate_table(scans: pd.DataFrame, covariates: Sequence[str] = _COVARIATES) -> pd.DataFrame:
+    """Return `person`, `label`, a numeric `age`, and `sex` and `site` as text. Other covariates are blank."""
+    table = scans.reindex(columns=["person", "label", *covariates])
+    table = table.reindex(columns=["person", "label", *_COVARIATES])
+    text = {name: table[name].astype(object).map(str, na_action="ignore") for name in ("sex", "site")}
+    return table.assign(age=pd.to_numeric(table["age"], errors="coerce").astype(float), **text)
 
 
 def describe(scores: pd.DataFrame) -> dict[str, list[str]]:
@@ -12,8 +29,7 @@ def describe(scores: pd.DataFrame) -> dict[str, list[str]]:
 
     Each person counts once, at their mean age. A row with nothing known is left out.
     """
-    scans = scores.reindex(columns=["person", "label", "age", "sex", "site"])
-    scans["age"] = pd.to_numeric(scans["age"], errors="coerce").astype(float)
+    scans = covariate_table(scores)
     groups = [scans[scans["label"] == 0], scans[scans["label"] == 1], scans]
     people = [group.groupby("person", observed=True).agg({"age": "mean", "sex": "first"}) for group in groups]
     rows = {

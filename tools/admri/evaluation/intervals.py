@@ -6,8 +6,8 @@ matrix. With one scan a person, sensitivity, specificity and precision then get 
 """
 
 import math
-from collections.abc import Iterator
-from typing import NotRequired, TypedDict
+from collections.abc import Collection, Iterator
+from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,8 +19,8 @@ RESAMPLES = 2000
 SEED = 0
 
 # An imaginary mistake in either class is ranked wrongly against the whole of the other. The ranking metrics
-# feel both, so they take half as much of each.
-_PRIOR_PEOPLE = dict.fromkeys(METRIC_TITLES, 0.5) | {"auc": 0.25, "average_precision": 0.25}
+# and the Brier score feel both, so they take half as much of each.
+_PRIOR_PEOPLE = dict.fromkeys(METRIC_TITLES, 0.5) | {"auc": 0.25, "average_precision": 0.25, "brier": 0.25}
 # A true positive, a false negative, a false positive and a true negative at any threshold.
 _PRIOR_LABELS = np.array([True, True, False, False])
 _PRIOR_SCORES = np.array([np.inf, -np.inf, np.inf, -np.inf])
@@ -42,54 +42,111 @@ def estimate_metrics(
     people: ArrayLike,
     *,
     threshold: float,
+    names: Collection[str] = tuple(METRIC_TITLES),
     resamples: int = RESAMPLES,
     seed: int = SEED,
 ) -> dict[str, Estimate]:
-    """Return every metric with its 95% interval.
+    """Return metrics with their 95% intervals.
 
     Args:
         labels: 0 or 1 for each scan.
         scores: Each scan's score.
         people: Whose each scan is.
         threshold: A scan is called positive when its score is at least this.
+        names: Some of `METRIC_TITLES` and "brier".
         resamples: How many weightings of the people to draw.
         seed: Seeds the weightings.
 
     Raises:
         ScoreError: If the labels or scores are unusable, or the threshold is not finite.
     """
+    result = _bootstrap(labels, scores, people, threshold, names, resamples, seed)
+    return {name: _estimate(*result[name]) for name in names}
+
+
+def estimate_differences(
+    labels: ArrayLike,
+    scores: tuple[ArrayLike, ArrayLike],
+    people: ArrayLike,
+    *,
+    thresholds: tuple[float, float],
+    names: Collection[str] = tuple(METRIC_TITLES),
+    resamples: int = RESAMPLES,
+    seed: int = SEED,
+) -> dict[str, Estimate]:
+    """Return the second model's metrics minus the first's, on the same scans, with paired 95% intervals.
+
+    Both models get the same weightings of the people, but imaginary people of their own: two models that
+    agree on everyone seen may still differ on the next person. The arguments are as for `estimate_metrics`.
+    """
+    first, second = (
+        _bootstrap(labels, scores[model], people, thresholds[model], names, resamples, seed, model=model)
+        for model in range(2)
+    )
+    return {
+        name: _estimate(
+            second[name].value - first[name].value,
+            second[name].draws - first[name].draws,
+            first[name].reason or second[name].reason,
+        )
+        for name in names
+    }
+
+
+class _Resampled(NamedTuple):
+    value: float
+    draws: Floats
+    reason: str | None
+
+
+def _estimate(value: float, draws: Floats, reason: str | None) -> Estimate:
+    if reason:
+        return {"value": None, "low": None, "high": None, "reason": reason}
+    low, high = np.quantile(draws, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], method="weibull").tolist()
+    # The prior keeps every draw short of 0 and 1, which the data can reach.
+    return {"value": value, "low": min(low, value), "high": max(high, value)}
+
+
+def _bootstrap(
+    labels: ArrayLike,
+    scores: ArrayLike,
+    people: ArrayLike,
+    threshold: float,
+    names: Collection[str],
+    resamples: int,
+    seed: int,
+    *,
+    model: int = 0,
+) -> dict[str, _Resampled]:
     truth, values = checked(labels, scores)
     if not math.isfinite(threshold):
         raise ScoreError(f"The threshold must be a finite number, got {threshold}.")
     person_of_scan = np.unique(np.asarray(people), return_inverse=True)[1]
-    observed = Sweep.over(truth, values).metrics(threshold)
+    observed = Sweep.over(truth, values).metrics(threshold, names)
     reasons = _undefined(truth, values >= threshold)
-    draws = {
-        prior: [
-            sweep.metrics(threshold)
-            for sweep in _resample(truth, values, person_of_scan, prior, resamples, seed)
-        ]
-        for prior in set(_PRIOR_PEOPLE.values())
-    }
-
-    def estimate(name: str) -> Estimate:
-        if name in reasons:
-            return {"value": None, "low": None, "high": None, "reason": reasons[name]}
-        value = float(observed[name])
-        resampled = np.concatenate([batch[name] for batch in draws[_PRIOR_PEOPLE[name]]])
-        low, high = np.quantile(resampled, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], method="weibull").tolist()
-        # The prior keeps every draw short of 0 and 1, which the data can reach.
-        return {"value": value, "low": min(low, value), "high": max(high, value)}
-
-    return {name: estimate(name) for name in METRIC_TITLES}
+    result = {}
+    for prior in {_PRIOR_PEOPLE[name] for name in names}:
+        wanted = [name for name in names if _PRIOR_PEOPLE[name] == prior]
+        sweeps = _resample(truth, values, person_of_scan, prior, resamples, seed, model)
+        batches = [sweep.metrics(threshold, wanted) for sweep in sweeps]
+        for name in wanted:
+            draws = np.concatenate([batch[name] for batch in batches])
+            result[name] = _Resampled(float(observed[name]), draws, reasons.get(name))
+    return result
 
 
 def _resample(
-    labels: Labels, scores: Floats, person_of_scan: NDArray[np.intp], prior: float, resamples: int, seed: int
+    labels: Labels,
+    scores: Floats,
+    person_of_scan: NDArray[np.intp],
+    prior: float,
+    resamples: int,
+    seed: int,
+    model: int,
 ) -> Iterator[Sweep]:
     """Yield sweeps over batches of weightings, with `prior` imaginary people in each cell."""
     # A stream each, so that the draws do not depend on the size of the batches.
-    real_rng, prior_rng = np.random.default_rng(seed).spawn(2)
+    real_rng, *_, prior_rng = np.random.default_rng(seed).spawn(2 + model)
     # An imaginary person has as many scans as the average one in their class; a missing class gets nobody.
     present = np.isin(_PRIOR_LABELS, labels)
     classes = [person_of_scan[labels == label] for label in _PRIOR_LABELS[present]]

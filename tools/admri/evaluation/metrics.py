@@ -4,6 +4,7 @@ The values are scikit-learn's with `sample_weight`. It takes one weighting a cal
 time, whereas an interval needs thousands of weightings.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -55,6 +56,12 @@ def checked(labels: ArrayLike, scores: ArrayLike, *, both_classes: bool = False)
     return truth == 1, values
 
 
+def check_probabilities(values: Floats) -> None:
+    """Raise a `ScoreError` if a value lies outside [0, 1], as a logit would."""
+    if values.min() < 0 or values.max() > 1:
+        raise ScoreError(f"Probabilities must lie in [0, 1], got {values.min():g} to {values.max():g}.")
+
+
 @dataclass(frozen=True)
 class Sweep:
     """The scans called positive as the threshold falls through every distinct score.
@@ -103,14 +110,21 @@ class Sweep:
     def average_precision(self) -> Floats:
         return (np.diff(self.true_positives) * self.precisions()).sum(axis=-1) / self.true_positives[..., -1]
 
-    def metrics(self, threshold: float) -> dict[str, Floats]:
-        """Return every metric in `METRIC_TITLES`; one whose denominator is zero is NaN."""
+    def brier(self) -> Floats:
+        """Return the mean squared error of the scores, as probabilities."""
+        chances = self.scores.clip(0, 1)
+        errors = (
+            np.diff(self.true_positives) @ (1 - chances) ** 2 + np.diff(self.false_positives) @ chances**2
+        )
+        return errors / (self.true_positives[..., -1] + self.false_positives[..., -1])
+
+    def metrics(self, threshold: float, names: Iterable[str] = METRIC_TITLES) -> dict[str, Floats]:
+        """Return some of `METRIC_TITLES` and "brier"; one whose denominator is zero is NaN."""
         tn, fp, fn, tp = self.confusion(threshold)
+        costly = {"auc": self.auc, "average_precision": self.average_precision, "brier": self.brier}
         with np.errstate(invalid="ignore"):
             sensitivity, specificity = tp / (tp + fn), tn / (tn + fp)
-            return {
-                "auc": self.auc(),
-                "average_precision": self.average_precision(),
+            at_threshold = {
                 "accuracy": (tp + tn) / (tp + tn + fp + fn),
                 "balanced_accuracy": (sensitivity + specificity) / 2,
                 "sensitivity": sensitivity,
@@ -118,6 +132,7 @@ class Sweep:
                 "precision": tp / (tp + fp),
                 "f1": 2 * tp / (2 * tp + fp + fn),
             }
+            return {name: costly[name]() if name in costly else at_threshold[name] for name in names}
 
 
 def auc(labels: ArrayLike, scores: ArrayLike) -> float:

@@ -1,4 +1,4 @@
-"""Write an evaluation's metrics.json and report.html."""
+"""Write an evaluation's metrics.json, report.html and cases.html."""
 
 import json
 from pathlib import Path
@@ -8,9 +8,11 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from admri.evaluation import demographics, plots, wording
+from admri.evaluation.cases import confident_cases
 from admri.evaluation.metrics import METRIC_TITLES, Sweep, checked
 from admri.evaluation.results import evaluate
 from admri.evaluation.study import Study
+from admri.evaluation.subgroups import SUBGROUP_METRICS
 from admri.evaluation.wording import summary
 from admri.files import write_json, write_text
 
@@ -23,7 +25,8 @@ def write_evaluation(output_dir: str | Path, scores: pd.DataFrame, study: Study)
     Args:
         output_dir: The folder to write to, which is made if it is missing.
         scores: One row for each scored scan: `person`, `label` (0 or 1) and `probability`, and `age`, `sex`
-            and `site` where they are known.
+            and `site` where they are known. With `image` and `scan` (a `PreparedScan`), the private
+            cases.html is written too.
         study: The model and the circumstances.
 
     Raises:
@@ -34,6 +37,10 @@ def write_evaluation(output_dir: str | Path, scores: pd.DataFrame, study: Study)
     page = _render_report(metrics, scores, study)
     write_json(Path(output_dir, "metrics.json"), metrics)
     write_text(Path(output_dir, "report.html"), page)
+    if "scan" in scores:
+        cases = _templates().get_template("cases.html")
+        kinds = confident_cases(scores, study)
+        write_text(Path(output_dir, "cases.html"), cases.render(study=study, metrics=metrics, kinds=kinds))
     return metrics
 
 
@@ -42,6 +49,8 @@ def _render_report(metrics: dict[str, Any], scores: pd.DataFrame, study: Study) 
     figures: dict[str, str] = {}
     if metrics["auc"]["value"] is not None:
         figures |= plots.discrimination_curves(Sweep.over(labels, probabilities), threshold=study.threshold)
+        if points := metrics["calibration"]["reliability"]:
+            figures["reliability"] = plots.reliability_plot(points)
     if study.history:
         figures |= plots.learning_curves(study.history, best_epoch=study.best_epoch)
     page = _templates().get_template("report.html")
@@ -50,6 +59,7 @@ def _render_report(metrics: dict[str, Any], scores: pd.DataFrame, study: Study) 
         metrics=metrics,
         figures=figures,
         demographics=demographics.describe(scores),
+        has_cases="scan" in scores,
     )
 
 
@@ -64,6 +74,7 @@ def _templates() -> Environment:
     environment.globals.update(
         wording=wording,
         titles=METRIC_TITLES,
+        subgroup_metrics=SUBGROUP_METRICS,
         colours=plots.COLOURS,
         smallest_group=demographics.SMALLEST_GROUP,
     )

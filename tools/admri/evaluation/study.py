@@ -2,7 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from admri.evaluation.calibration import Calibration
+
+if TYPE_CHECKING:
+    from admri.evaluation.confounds import ConfoundModel
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,9 @@ class Study:
         training_counts: People in the training study, by split and then by class name.
         settings: The options of the run.
         versions: Library versions, by name.
+        label_column: The column that held the classes. If it is age, sex or site, that is no confound.
+        calibration: The calibration that gave the probabilities, if there was a single one.
+        confounds: Age, sex and site as fitted on the training split.
     """
 
     bundle: str
@@ -40,3 +48,6 @@ class Study:
     training_counts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
     versions: Mapping[str, str] = field(default_factory=dict)
+    label_column: str = ""
+    calibration: Calibration | None = None
+    confounds: "ConfoundModel | None" = None

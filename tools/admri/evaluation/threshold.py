@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from admri.evaluation.metrics import ScoreError, Sweep, checked
+from admri.evaluation.metrics import Sweep, check_probabilities, checked
 
 
 def youden_threshold(labels: ArrayLike, probabilities: ArrayLike) -> float:
@@ -21,9 +21,7 @@ def youden_threshold(labels: ArrayLike, probabilities: ArrayLike) -> float:
         0.375
     """
     sweep = Sweep.over(*checked(labels, probabilities, both_classes=True))
-    highest, lowest = sweep.scores[0], sweep.scores[-1]
-    if lowest < 0 or highest > 1:
-        raise ScoreError(f"Probabilities must lie in [0, 1], got {lowest:g} to {highest:g}.")
+    check_probabilities(sweep.scores)
     upper, lower = np.r_[1.0, sweep.scores], np.r_[sweep.scores, 0.0]
     middle = (upper + lower) / 2
     has_room = (lower < middle) & (middle < upper)

@@ -1,6 +1,6 @@
 """Put the results into words, the same for the report and the terminal."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from admri.evaluation.metrics import METRIC_TITLES
@@ -26,6 +26,7 @@ def summary(metrics: Metrics) -> str:
         headline(metrics),
         *table,
         f"  By scan, with 95% intervals, at the threshold {format_threshold(metrics['threshold'])}.",
+        _confound_line(metrics["confound_baseline"]),
         synthetic_notice(metrics),
         *cautions(metrics),
         RESEARCH_ONLY,
@@ -86,6 +87,13 @@ def cautions(metrics: Metrics) -> list[str]:
                 f"At its threshold the model calls every scan {metrics['classes'][called_positive > 0]}, "
                 "so accuracy shows only how common that class is."
             )
+    baseline = metrics["confound_baseline"]
+    if "auc" in baseline and baseline["auc"]["low"] > 0.5 and baseline["auc_gain"]["low"] <= 0:
+        notes.append(
+            f"With no image, {listed(baseline['variables'])} reached an AUC of "
+            f"{format_score(baseline['auc']['value'])}, which the model was not shown to beat. "
+            "It may have learned only a confound."
+        )
     few = [
         f"{counted(group['people'], 'person', 'people')} in {name}"
         for name, group in counts["by_class"].items()
@@ -99,6 +107,27 @@ def cautions(metrics: Metrics) -> list[str]:
             "scans, which failed preprocessing or quality control."
         )
     return notes
+
+
+def confound_finding(baseline: Metrics) -> str:
+    """Return a sentence on whether the model beats the baseline that sees no image."""
+    gain = baseline["auc_gain"]
+    finding = "beat" if gain["low"] > 0 else "did worse than" if gain["high"] < 0 else "was not shown to beat"
+    return (
+        f"The model {finding} {listed(baseline['variables'])} alone: "
+        f"the paired difference in AUC is {format_difference(gain, label='95% CI ')}."
+    )
+
+
+def _confound_line(baseline: Metrics) -> str:
+    if "reason" in baseline:
+        return ""
+    return f"{listed(baseline['variables']).capitalize()} alone: AUC {format_estimate(baseline['auc'])}."
+
+
+def format_difference(estimate: Mapping[str, Any], *, label: str = "") -> str:
+    """Return a difference as "+0.052 (-0.011 to +0.120)", with `label` before the interval."""
+    return "{value:+z.3f} ({label}{low:+.3f} to {high:+.3f})".format_map({**estimate, "label": label})
 
 
 def format_estimate(estimate: Mapping[str, Any], *, label: str = "") -> str:
@@ -115,6 +144,11 @@ def format_score(score: float) -> str:
 def format_threshold(threshold: float) -> str:
     """Return three significant digits, or as many more as keep a threshold near 1 from reading as 1."""
     return f"{threshold:.3g}" if threshold < 0.999 else f"{threshold:.8g}"
+
+
+def listed(words: Sequence[str]) -> str:
+    """Return "age", "age and sex" or "age, sex and site"."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 def counted(number: int, singular: str, plural: str = "") -> str:

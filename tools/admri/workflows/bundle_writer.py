@@ -111,6 +111,7 @@ def _trained_metadata(
         else "The cohort of whoever trained this bundle",
         "synthetic": record.synthetic,
         "threshold": record.threshold,
+        "calibration": record.calibration,
         "monai_version": record.versions["monai"],
         "pytorch_version": record.versions["torch"],
         "numpy_version": record.versions["numpy"],
@@ -122,7 +123,7 @@ def _summary(record: TrainingRecord) -> str:
     people = sum(record.people["train"].values())
     return (
         f"> **A trained model, for research and not for diagnosis.** {SYNTHETIC_NOTICE * record.synthetic}\n"
-        f"> It was trained on {people} people. Its weights (epoch {record.best_epoch}) and its threshold "
-        f"({record.threshold:.3g}) were chosen on validation.\n"
+        f"> It was trained on {people} people. Its weights (epoch {record.best_epoch}), calibration and "
+        f"threshold ({record.threshold:.3g}) were chosen on validation.\n"
         f"> `{RECORD_FILE}` has its classes and settings, which may differ from the defaults below.\n\n"
     )

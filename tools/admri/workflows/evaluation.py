@@ -72,8 +72,8 @@ class EvaluationCohort(LabelledCohort):
             cohort_digest(scans["digest"][scans["status"] == "ok"]) == self.model.bundle.record.cohort_sha256
         ):
             raise InputError(
-                "This is the cohort that the model was trained on, but the bundle is not in its run's folder, "
-                "which says who was held out. Pass that run's splits.csv as --labels."
+                "This is the cohort that the model was trained on, but the bundle is not in its run's "
+                "folder, which says who was held out. Pass that run's splits.csv as --labels."
             )
         if namesakes:
             logger.warning(
@@ -93,8 +93,9 @@ def evaluator(
     output_dir: str | None,
     val_handlers: Sequence[Any] | None = None,
 ) -> SupervisedEvaluator:
-    """Return an engine whose `run()` writes predictions.csv, metrics.json and report.html."""
+    """Return an engine whose `run()` writes predictions.csv, metrics.json, report.html and cases.html."""
     # Imported here, so that inference does not wait for the plotting library.
+    from admri.evaluation.confounds import ConfoundModel
     from admri.evaluation.report import summary, write_evaluation
     from admri.evaluation.study import Study
 
@@ -107,7 +108,7 @@ def evaluator(
     def finish(engine: SupervisedEvaluator, logits: Tensor, labels: Tensor) -> None:
         folder = required("output_dir", output_dir)
         scans, scope, overlap_checked = cohort.selection
-        record, scores = model.bundle.record, probabilities(logits)
+        record, scores = model.bundle.record, probabilities(logits, model.calibration)
         rows = prediction_rows(list(scans["image"]), list(scans["scan"]), scores, model)
         for row, subject, label in zip(rows, scans["subject"], scans["label"], strict=True):
             row.update(subject=subject, label=model.classes[label])
@@ -129,6 +130,9 @@ def evaluator(
             training_counts=record.people,
             settings=record.preprocessing | record.options | parent,
             versions=versions(),
+            label_column=cohort.label_column,
+            calibration=model.calibration,
+            confounds=ConfoundModel(**record.confounds) if record.confounds else None,
         )
         metrics = write_evaluation(folder, scans[is_scored].assign(probability=scores), study)
         if metrics["auc"]["value"] is not None:

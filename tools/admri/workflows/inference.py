@@ -15,6 +15,7 @@ from admri.preprocessing import PreparedScan
 from admri.scans import find_scans
 from admri.workflows.bundle_writer import SYNTHETIC_NOTICE
 from admri.workflows.data import ScanDataset, ScanReader
+from admri.workflows.explanation import is_saliency_map, write_saliency
 from admri.workflows.precision import AutocastInferer
 from admri.workflows.predictions import COLUMNS, prediction_rows
 from admri.workflows.scoring import probabilities, scorer
@@ -36,7 +37,10 @@ class ScanFolder(ScanDataset):
     @cached_property
     def scans(self) -> list[PreparedScan]:
         """Every scan that was found, usable or not."""
-        return self.reader.prepare(find_scans(required("dataset_dir", self.dataset_dir)))
+        root = required("dataset_dir", self.dataset_dir)
+        if not (paths := [path for path in find_scans(root) if not is_saliency_map(path)]):
+            raise InputError(f"{root} holds only saliency maps. Give a raw scan, or a folder of them.")
+        return self.reader.prepare(paths)
 
     def names(self) -> list[str]:
         root = required("dataset_dir", self.dataset_dir)
@@ -54,7 +58,10 @@ def predictor(
     saliency: bool = False,
     val_handlers: Sequence[Any] | None = None,
 ) -> SupervisedEvaluator:
-    """Return an engine whose `run()` writes predictions.csv, then raises InputError if a scan failed."""
+    """Return an engine whose `run()` writes predictions.csv, then raises InputError if a scan failed.
+
+    With `saliency`, it also writes the scored scans' maps to the subfolder of that name.
+    """
 
     def start() -> None:
         model.load()
@@ -62,13 +69,19 @@ def predictor(
 
     def finish(engine: SupervisedEvaluator, logits: Tensor, labels: Tensor) -> None:
         path = required("output_dir", output_dir) / "predictions.csv"
-        rows = prediction_rows(dataset.names(), dataset.scans, probabilities(logits), model)
+        rows = prediction_rows(
+            dataset.names(), dataset.scans, probabilities(logits, model.calibration), model
+        )
         write_csv(path, COLUMNS, rows)
         scored = [row for row in rows if row["status"] == "ok"]
         for row in scored if len(rows) <= _ROWS_SHOWN else ():
             logger.info(
                 "%s: %s (P(%s) = %.3f)", row["image"], row["prediction"], model.classes[1], row["probability"]
             )
+        if saliency and scored:
+            usable = [scan for scan in dataset.scans if scan.status == "ok"]
+            pairs = list(zip(usable, scored, strict=True))
+            write_saliency(path.with_name("saliency"), pairs, model, device=inferer.device)
         if model.bundle.record.synthetic and scored:
             logger.warning(SYNTHETIC_NOTICE)
         outcome = (

@@ -10,6 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from admri.errors import InputError
+from admri.evaluation.calibration import Calibration
+from admri.evaluation.metrics import Floats, auc
+from admri.evaluation.threshold import youden_threshold
 from admri.workflows.data import Batches
 from admri.workflows.precision import AutocastInferer
 from admri.workflows.progress import attach_progress
@@ -66,9 +69,13 @@ def scorer(
     return engine
 
 
-def probabilities(logits: Tensor) -> list[float]:
-    """Return the positive class's probability. The logits are float64, or confident scores would tie at 1."""
-    return logits.softmax(1)[:, 1].tolist()
+def probabilities(logits: Tensor, calibration: Calibration | None = None) -> list[float]:
+    """Return the positive class's probability; without a calibration, the network's own."""
+    return (calibration or Calibration()).probabilities(_margins(logits)).tolist()
+
+
+def _margins(logits: Tensor) -> Floats:
+    return (logits[:, 1] - logits[:, 0]).numpy()
 
 
 def validator(
@@ -79,15 +86,20 @@ def validator(
     batch_size: int,
     val_handlers: Sequence[Any] | None = None,
 ) -> SupervisedEvaluator:
-    """Return an engine whose metrics are `validation_auc`, `validation_loss` and Youden's `threshold`."""
-    from admri.evaluation.metrics import auc
-    from admri.evaluation.threshold import youden_threshold
+    """Return an engine that measures the network, and fits a calibration and a threshold to it.
+
+    Its metrics are `validation_auc`, the uncalibrated `validation_loss`, `calibration_slope`,
+    `calibration_intercept`, and Youden's `threshold` on the calibrated probabilities.
+    """
 
     def finish(engine: SupervisedEvaluator, logits: Tensor, labels: Tensor) -> None:
-        scores = probabilities(logits)
+        calibration = Calibration.fit(labels.numpy(), _margins(logits))
+        scores = probabilities(logits, calibration)
         engine.state.metrics.update(
             validation_auc=auc(labels.numpy(), scores),
             validation_loss=float(F.cross_entropy(logits, labels)),
+            calibration_slope=calibration.slope,
+            calibration_intercept=calibration.intercept,
             threshold=youden_threshold(labels.numpy(), scores),
         )
 

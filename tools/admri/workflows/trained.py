@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from torch import nn
 
 from admri import __version__
 from admri.errors import InputError
+from admri.evaluation.calibration import Calibration
 from admri.options import LOCAL_OPTIONS
 from admri.preprocessing import Preprocessing
 from admri.workflows.weights import Weights, digest, load_tensors, misfit
@@ -28,7 +29,9 @@ class TrainingRecord:
     format_version: int = FORMAT_VERSION
     name: str
     classes: list[str]
-    threshold: float
+    threshold: float  # on the calibrated probability
+    calibration: dict[str, float] = field(default_factory=dict)  # the fields of a Calibration
+    confounds: dict[str, Any] | None = None  # the fields of a ConfoundModel
     synthetic: bool
     preprocessing: dict[str, Any]
     options: dict[str, Any]
@@ -101,7 +104,7 @@ class TrainedModel:
         network: The network that the weights must fit.
         preprocessing: The recipe, which must be the one that it was trained with.
         classes: The negative class, then the positive one.
-        threshold: A scan is positive from this probability.
+        threshold: A scan is positive from this calibrated probability.
     """
 
     def __init__(
@@ -119,6 +122,10 @@ class TrainedModel:
         self.classes = list(classes)
         self.threshold = threshold
 
+    @property
+    def calibration(self) -> Calibration:
+        return Calibration(**self.bundle.record.calibration)
+
     def load(self) -> None:
         remedy = "Use the bundle's own configs and weights, without options that change them."
         self.network.load_state_dict(self.bundle.weights_for(self.network, self.preprocessing, remedy=remedy))
@@ -128,6 +135,6 @@ class TrainedModel:
             for name, other in zip(self.classes, trained[::-1], strict=True)
         ):
             raise InputError(
-                f"--classes is {','.join(self.classes)}, but the bundle was trained with {','.join(trained)}. "
-                "Keep that order: the second class is the positive one."
+                f"--classes is {','.join(self.classes)}, but the bundle was trained with "
+                f"{','.join(trained)}. Keep that order: the second class is the positive one."
             )

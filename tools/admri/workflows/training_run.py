@@ -4,6 +4,7 @@ import logging
 import math
 import shlex
 from contextlib import ExitStack
+from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -11,6 +12,8 @@ from monai.engines import SupervisedEvaluator, SupervisedTrainer
 from torch.utils.tensorboard import SummaryWriter
 
 from admri.errors import InputError
+from admri.evaluation.confounds import ConfoundModel
+from admri.evaluation.demographics import covariates_of
 from admri.files import write_csv
 from admri.options import required
 from admri.workflows.bundle_writer import SourceBundle, versions
@@ -172,11 +175,17 @@ class TrainingRun:
         )
 
     def _write_bundle(self) -> None:
-        cohort, parent = self.cohort, self.cohort.parent
+        cohort, parent, chosen = self.cohort, self.cohort.parent, self.best["metrics"]
+        confounds = ConfoundModel.fit(
+            cohort.scans[cohort.scans["split"] == "train"],
+            covariates=covariates_of(cohort.label_column, cohort.classes),
+        )
         record = TrainingRecord(
             name=self.source.name,
             classes=list(cohort.classes),
-            threshold=self.best["metrics"]["threshold"],
+            threshold=chosen["threshold"],
+            calibration={name: chosen[f"calibration_{name}"] for name in ("slope", "intercept")},
+            confounds=asdict(confounds) if confounds else None,
             synthetic=cohort.is_synthetic(),
             preprocessing=recipe_settings(cohort.reader.preprocessing),
             options=self.source.options,

@@ -1,0 +1,133 @@
+import csv
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy.special import expit, logit
+
+from admri.cli.compare import compare
+from admri.errors import InputError
+from admri.evaluation.comparison import compare_runs
+from admri.evaluation.intervals import estimate_differences, estimate_metrics
+from admri.files import write_csv, write_json
+
+
+def noisier(scans, sd, seed=0):
+    noise = np.random.default_rng([seed, 1]).normal(0, sd, len(scans))
+    return scans.assign(probability=expit(logit(scans["probability"]) + noise))
+
+
+@pytest.fixture
+def scans(simulate_scores):
+    return simulate_scores(people=60, auc=0.95, most_scans=3).rename_axis("image").reset_index()
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(name, scans, *, threshold=0.5, classes=("CN", "=AD")):
+        rows = scans.assign(
+            subject=scans["person"],
+            status="ok",
+            label=np.take(classes, scans["label"]),
+            prediction=np.take(classes, scans["probability"] >= threshold),
+        ).drop(columns="person")
+        failed = {"image": "broken", "status": "failed", "subject": "x", "label": classes[0]}
+        write_csv(tmp_path / name / "predictions.csv", list(rows), [*rows.to_dict("records"), failed])
+        write_json(tmp_path / name / "metrics.json", {"classes": classes, "overlap_checked": True})
+        return str(tmp_path / name)
+
+    return write
+
+
+def test_the_table_holds_scikit_learns_differences(scans, save, tmp_path, reference_metrics, capsys):
+    worse = noisier(scans, 4)
+    shuffled = worse.sample(frac=1, random_state=0)
+    compare(
+        save("a/test", scans), save("=$\\b$/test", shuffled, threshold=0.3), output_dir=str(tmp_path / "out")
+    )
+
+    with (tmp_path / "out/comparison.csv").open() as file:
+        rows = {row["metric"]: row for row in csv.DictReader(file)}
+    before = reference_metrics(scans["label"], scans["probability"], 0.5)
+    after = reference_metrics(worse["label"], worse["probability"], 0.3)
+    for name in before:
+        found = [float(rows[name][key]) for key in ("value", "reference_value", "difference")]
+        assert found == pytest.approx([after[name], before[name], after[name] - before[name]])
+    assert rows["auc"]["run"] == "'=$\\b$/test"
+    assert "=$\\b$/test had a lower AUC than a/test." in capsys.readouterr().out
+    assert Image.open(tmp_path / "out/comparison.png").width > 800
+
+
+def test_only_shared_people_are_compared_and_it_says_so(scans, save):
+    comparison = compare_runs([save("a", scans), save("b", scans[scans["person"] >= 10])])
+    assert {(row["difference"], row["people"]) for row in comparison.rows} == {(0, 50)}
+    assert comparison.cautions == ["10 of the 60 people in a are missing from another run, and are left out."]
+
+
+def test_other_scans_of_the_same_people_are_compared_by_person(scans, save, reference_metrics):
+    comparison = compare_runs([save("a", scans), save("b", scans.drop_duplicates("person"))])
+    people = scans.groupby("person").mean()
+    expected = reference_metrics(people["label"], people["probability"], 0.5)["auc"]
+    assert comparison.rows[0]["reference_value"] == pytest.approx(expected)
+    assert comparison.sample == "60 people"
+
+
+def test_one_class_leaves_the_auc_undefined(scans, save, tmp_path, capsys):
+    controls = scans[scans["label"] == 0]
+    compare(save("a", controls), save("b", noisier(controls, 1)), output_dir=str(tmp_path))
+    assert "Undefined. Only one class" in capsys.readouterr().out
+
+
+def test_runs_that_cannot_be_paired_are_refused(scans, save, tmp_path):
+    first = save("a", scans)
+    for others, message in [
+        ([], "two or more different"),
+        ([first], "two or more different"),
+        ([str(tmp_path)], "There is no .*metrics.json"),
+        ([save("b", scans.assign(person=scans["person"] + 100))], "No person was scored in all of a, b"),
+        ([save("c", scans.assign(label=1 - scans["label"]))], "different labels to 60 people"),
+        ([save("d", scans, classes=("F", "M"))], "d has the classes F,M"),
+        ([save("e", scans.assign(probability=np.nan))], "row 2 of .* probability is 'nan'"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            compare(first, *others, output_dir=str(tmp_path / "out"))
+    assert not (tmp_path / "out").exists()
+
+
+def difference(first, second, **options):
+    pair = first["probability"], second["probability"]
+    return estimate_differences(first["label"], pair, first["person"], thresholds=(0.5, 0.5), **options)
+
+
+def test_pairing_is_tighter_than_either_models_own_interval(simulate_scores):
+    scans = simulate_scores(people=300, auc=0.75)
+    paired = difference(scans, noisier(scans, 0.1), names=["auc"])["auc"]
+    own = estimate_metrics(scans["label"], scans["probability"], scans["person"], threshold=0.5)["auc"]
+    assert paired["high"] - paired["low"] < (own["high"] - own["low"]) / 2
+
+
+def test_two_perfect_runs_are_not_proved_equal(simulate_scores):
+    scans = simulate_scores(people=20)
+    scans["probability"] = scans["label"]
+    assert all(found["low"] < -0.02 < 0.02 < found["high"] for found in difference(scans, scans).values())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("most_scans", [1, 5])
+def test_paired_intervals_cover_about_95_percent(simulate_scores, reference_metrics, most_scans):
+    population = simulate_scores(people=200_000 // most_scans, most_scans=most_scans, seed=1000)
+    before, after = (
+        reference_metrics(scans["label"], scans["probability"], 0.5)
+        for scans in (population, noisier(population, 1))
+    )
+    hits = []
+    for seed in range(500):
+        scans = simulate_scores(people=100, most_scans=most_scans, seed=seed)
+        found = difference(scans, noisier(scans, 1, seed), resamples=399, seed=2000 + seed)
+        hits.append(
+            [found[name]["low"] <= after[name] - before[name] <= found[name]["high"] for name in found]
+        )
+    covered = np.mean(hits, axis=0)
+    print(f"\nPaired coverage with up to {most_scans} scans a person: {covered}")
+    assert covered.min() >= 0.92
+    assert covered.mean() <= 0.985

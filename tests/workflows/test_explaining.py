@@ -1,0 +1,79 @@
+"""Saliency maps of a trained bundle."""
+
+import gzip
+import shutil
+
+import nibabel as nib
+import numpy as np
+import pytest
+import torch
+from scipy import ndimage
+
+from admri.cli.explain import explain
+from admri.cohorts.atrophy import atrophied_head
+from admri.cohorts.phantoms import write_phantom_cohort
+from admri.errors import InputError
+from admri.evaluation.saliency import saliency_map
+from admri.preprocessing import Preprocessing, prepare_scans, template
+from admri.preprocessing.image import Image
+from admri.scans import Volume
+from shared_networks import ConvNet3D4
+
+RECIPE = Preprocessing(voxel_size=2)
+
+
+def test_each_usable_scan_gets_maps_of_its_own_and_counts_in_the_mean(study, trained, tmp_path):
+    first, second = (study.folder / row["image"] for row in study.rows[:2])
+    shutil.copy(first, tmp_path / "$\\a$.nii.gz")
+    (tmp_path / "$\\a$.nii").write_bytes(gzip.decompress(second.read_bytes()))
+    (tmp_path / "broken.nii").write_bytes(b"not a scan")
+    with pytest.raises(InputError, match="Scored 2 of 3 scans"):
+        explain(str(trained), str(tmp_path), output_dir=str(tmp_path / "out"), workers="1")
+
+    folder = tmp_path / "out/saliency"
+    one, other = map(nib.load, folder.glob("*_saliency_template.nii.gz"))
+    np.testing.assert_allclose(one.affine, RECIPE.grid.affine)
+    mean = nib.load(folder / "mean_saliency.nii.gz").get_fdata()
+    np.testing.assert_allclose(mean, (one.get_fdata() + other.get_fdata()) / 2, atol=1e-4)
+    native, raw = (
+        sorted((image.shape, image.affine.round(3).tolist()) for image in map(nib.load, paths))
+        for paths in (folder.glob("*_saliency_native.nii.gz"), (first, second))
+    )
+    assert native == raw
+    assert len(list(folder.glob("*.png"))) == 3
+
+    # The maps now lie among the scans, and must not be taken for more of them.
+    with pytest.raises(InputError, match="Scored 2 of 3 scans"):
+        study.predict(trained, tmp_path / "again", dataset_dir=tmp_path)
+    assert [path.name for path in (tmp_path / "again").iterdir()] == ["predictions.csv"]
+
+
+@pytest.mark.slow
+def test_the_map_finds_the_planted_atrophy_and_depends_on_the_weights(study, tmp_path):
+    write_phantom_cohort(tmp_path, people=40)
+    options = {"channels": "16,32,32,64", "dropout": 0.1, "epochs": 4, "learning_rate": 1e-3, "test_size": 4}
+    bundle = study.train(tmp_path / "run", dataset_dir=tmp_path, workers=1, amp=False, **options)
+    unseen = [row["image"] for row in study.read(tmp_path / "run/splits.csv") if row["split"] == "test"]
+    scans = [
+        Volume(s.load(), RECIPE.grid.affine) for s in prepare_scans([tmp_path / u for u in unseen], RECIPE)
+    ]
+
+    change = Image((atrophied_head(1.0) - atrophied_head(0.0)).abs(), template.head().affine)
+    planted = ndimage.binary_dilation(
+        change.resampled(RECIPE.grid, np.eye(4)).data.numpy() > 10, iterations=2
+    )
+    torch.manual_seed(1)
+    network = ConvNet3D4(input_size=RECIPE.shape, channels=(16, 32, 32, 64))
+    random = np.mean([saliency_map(network, scan).volume.data for scan in scans], axis=0)
+    network.load_state_dict(torch.load(bundle / "models/model.pt"))
+    learned = np.mean([saliency_map(network, scan).volume.data for scan in scans], axis=0)
+
+    share, random_share = (each[planted].sum() / each.sum() for each in (learned, random))
+    correlation = np.corrcoef(learned.ravel(), random.ravel())[0, 1]
+    print(
+        f"\nRegion {planted.mean():.1%}, trained {share:.1%}, random {random_share:.1%}, r {correlation:.2f}"
+    )
+    assert planted.flat[learned.argmax()]
+    assert share > 6 * planted.mean()
+    assert share > 2 * random_share
+    assert correlation < 0.6

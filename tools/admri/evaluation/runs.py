@@ -1,0 +1,100 @@
+"""Read back the folder that an evaluation or a cross-validation wrote."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from admri.cohorts.people import person_key
+from admri.cohorts.tables import fold, read_table
+from admri.errors import InputError
+
+_COLUMNS = ("image", "status", "probability", "prediction", "subject", "label")
+_REMEDY = "Give the --output_dir of `admri evaluate` or `admri crossval`."
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished evaluation.
+
+    Attributes:
+        name: What to call it in a comparison.
+        metrics: The content of its metrics.json.
+        scans: A row for each scored scan: `person`, `image`, `probability`, and `label` and `call` as 0 or 1.
+    """
+
+    name: str
+    metrics: dict[str, Any]
+    scans: pd.DataFrame
+
+    @classmethod
+    def read(cls, folder: Path, *, name: str) -> Self:
+        """Read a folder's metrics.json and predictions.csv.
+
+        Raises:
+            InputError: A file is missing or damaged.
+        """
+        for file in ("metrics.json", "predictions.csv"):
+            if not (folder / file).is_file():
+                raise InputError(f"There is no {folder / file}. {_REMEDY}")
+        try:
+            metrics = json.loads((folder / "metrics.json").read_bytes())
+            negative, positive = map(str, metrics["classes"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(
+                f"{folder / 'metrics.json'} is not an evaluation's ({error}). {_REMEDY}"
+            ) from error
+        return cls(name, metrics, _read_predictions(folder / "predictions.csv", [negative, positive]))
+
+
+def _read_predictions(path: Path, classes: list[str]) -> pd.DataFrame:
+    table = read_table(path, columns=_COLUMNS)
+    if missing := [column for column in _COLUMNS if column not in table]:
+        raise InputError(f"{path} has no column {', '.join(missing)}. {_REMEDY}")
+    table = table[table["status"].map(fold) != "failed"]
+    keys = [_plain(name) for name in classes]
+
+    def parse(column: str, expected: str, read: Callable[[str], Any]) -> list[Any]:
+        values = []
+        for row, cell in table[column].items():
+            try:
+                values.append(read(cell))
+            except ValueError:
+                raise InputError(
+                    f"In row {row} of {path}, {column} is {cell!r} but must be {expected}. Evaluate again."
+                ) from None
+        return values
+
+    def parse_class(column: str) -> list[int]:
+        return parse(column, " or ".join(classes), lambda cell: keys.index(_plain(cell)))
+
+    return pd.DataFrame(
+        {
+            "person": parse("subject", "an ID", _person),
+            "image": list(table["image"]),
+            "label": parse_class("label"),
+            "probability": parse("probability", "a number from 0 to 1", _probability),
+            "call": parse_class("prediction"),
+        }
+    )
+
+
+def _plain(name: str) -> str:
+    """Ignore case, and the apostrophe that keeps a name from being a formula."""
+    return fold(name).lstrip("'")
+
+
+def _person(cell: str) -> str:
+    if not (key := person_key(cell)):
+        raise ValueError
+    return key
+
+
+def _probability(cell: str) -> float:
+    value = float(cell.replace(",", "."))  # below 1, a comma can only be a decimal mark
+    if not 0 <= value <= 1:
+        raise ValueError
+    return value
