@@ -1,5 +1,6 @@
 """Many runs of one bundle on one cohort, each with a split of its own."""
 
+import gc
 import shutil
 import warnings
 from collections.abc import Mapping
@@ -23,7 +24,7 @@ from admri.workflows.participants import cohort_digest
 from admri.workflows.run_folder import RunFolder
 from admri.workflows.trained import read_json
 
-_DESCRIPTIVE_COLUMNS = ("session", "age", "sex", "site")
+_DESCRIPTIVE_COLUMNS = ("session", "age", "sex", "site", "orientation")
 
 
 class Experiment:
@@ -97,11 +98,12 @@ class Experiment:
     def write_labels(self, path: Path, scans: pd.DataFrame) -> Path:
         """Write scans with their splits as a labels table, and return its path."""
         cohort = self.cohort
-        table = scans.assign(image=scans["path"].map(str)).astype(object)
+        table = scans.astype(object)
         table[cohort.label_column] = [cohort.classes[label] for label in table["label"]]
         known = [name for name in _DESCRIPTIVE_COLUMNS if table[name].notna().any()]
         columns = list(dict.fromkeys(["image", "subject", cohort.label_column, *known, "split"]))
-        write_csv(path, columns, table.where(table.notna(), None).to_dict("records"))
+        rows = table[columns].where(table.notna(), None).to_dict("records")
+        write_csv(path, columns, ({name: _readable(cell) for name, cell in row.items()} for row in rows))
         return path
 
     def train_and_test(self, run: Path, scans: pd.DataFrame) -> dict[str, Any]:
@@ -112,6 +114,7 @@ class Experiment:
         labels = self.write_labels(run / "labels.csv", scans)
         if not (run / "bundle").exists():
             run_config(self.config_file, self.options | {"labels": labels, "output_dir": run})
+            gc.collect()  # Engines refer to themselves, and would keep their networks on the GPU.
         # The bundle has the chosen weights; a checkpoint adds the optimiser's state, at four times the size.
         shutil.rmtree(run / "checkpoints", ignore_errors=True)
         if not (run / "test/report.html").exists():
@@ -120,3 +123,8 @@ class Experiment:
             options = {name: value for name, value in self.options.items() if name in local}
             run_config(evaluation, options | {"labels": labels, "output_dir": run / "test"})
         return read_json(run / "test/metrics.json")
+
+
+def _readable(cell: Any) -> Any:
+    """Guard text like the class -1 from spreadsheets with a space, which reading drops, not an apostrophe."""
+    return f" {cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@")) else cell

@@ -38,8 +38,9 @@ def pool_folds(
     record = TrainedBundle(runs[1] / "bundle").record
     results = {fold: read_json(run / "test/metrics.json") for fold, run in runs.items()}
     rows = pd.concat([_predictions(run).assign(fold=fold) for fold, run in runs.items()], ignore_index=True)
-    scans = cohort.set_index(cohort["path"].map(str)).loc[rows["image"]].reset_index(drop=True)
-    rows = rows.assign(image=scans["image"], subject=scans["subject"])
+    # The files have an apostrophe before any name that a spreadsheet would run.
+    by_image = cohort.set_index(cohort["image"].str.lstrip("'"))
+    scans = by_image.loc[rows["image"].str.lstrip("'")].reset_index(drop=True)
     is_scored = rows["status"] == "ok"
     scores = scans[is_scored].assign(probability=rows["probability"][is_scored].map(float))
 

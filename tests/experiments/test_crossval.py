@@ -1,0 +1,156 @@
+import json
+import re
+import shutil
+
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from admri.catalogue import find_config
+from admri.cli.experiments import crossval
+from admri.cohorts import read_cohort
+from admri.errors import InputError
+from admri.experiments.crossval import assign_folds, cross_validate
+from admri.experiments.experiment import Experiment
+from admri.workflows.launch import run_config
+
+
+def test_folds_hold_whole_people_are_stratified_and_ignore_the_order_of_rows():
+    people = [(f"p{n}", int(n < 10)) for n in range(30) for _ in range(1 + n % 3)]
+    cohort = pd.DataFrame(people, columns=["person", "label"])
+    folds = assign_folds(cohort, folds=5, seed=0)
+    each = cohort.assign(fold=folds).drop_duplicates()
+    assert len(each) == 30
+    assert pd.crosstab(each["fold"], each["label"]).to_numpy().tolist() == [[4, 2]] * 5
+    assert assign_folds(cohort[::-1], folds=5, seed=0).sort_index().equals(folds)
+    assert not assign_folds(cohort, folds=5, seed=1).equals(folds)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ({"folds": "6"}, "--folds is 6, but must be from 2 to 5"),
+        ({"folds": "two"}, "--folds takes a whole number from 1, but got 'two'"),
+        ({"test_size": "0.2"}, "--test_size is 0.2, but crossval tests on each fold"),
+        ({"epoch": "3"}, "Unknown option --epoch. Did you mean --epochs"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_is_written(tmp_path, mistake, message):
+    table = pd.DataFrame({"image": [f"{n}.nii" for n in range(10)], "diagnosis": ["CN", "AD"] * 5})
+    table.assign(subject=table.index).to_csv(tmp_path / "labels.csv", index=False)
+    for image in table["image"]:
+        (tmp_path / image).touch()
+    options = {"dataset_dir": tmp_path, "output_dir": tmp_path / "out"}
+    with pytest.raises(InputError, match=message):
+        crossval("convnet3d4_ad", **options, **mistake)
+    assert not options["output_dir"].exists()
+
+
+def test_a_runs_table_reads_back_as_the_cohort_and_holds_no_formula(tmp_path):
+    lines = [
+        "image,subject,group,age,orientation,split",
+        "=a.nii,@x,-1,70.5,LAS,train",
+        "b.nii,007,+1,,,train",
+    ]
+    (tmp_path / "labels.csv").write_text("\n".join(lines))
+    for name in ("=a.nii", "b.nii"):
+        (tmp_path / name).touch()
+    task = {"label_column": "group", "classes": "-1,+1"}
+    experiment = Experiment(
+        "convnet3d4_ad", {"dataset_dir": tmp_path, "output_dir": tmp_path / "out", **task}
+    )
+    cohort = experiment.cohort.read(min_classes=2)
+    written = experiment.write_labels(tmp_path / "out/labels.csv", cohort)
+    pd.testing.assert_frame_equal(read_cohort(tmp_path, labels=written, **task), cohort)
+    assert not any(cell.startswith(tuple("=+-@")) for cell in re.split("[,\n]", written.read_text()))
+
+
+@pytest.mark.slow
+def test_crossval_pools_unseen_predictions_and_resumes(tiny, phantoms, tmp_path, people_by_split):
+    table = pd.read_csv(phantoms / "labels.csv")
+    (broken := tmp_path / "broken.nii.gz").write_text("not a scan")
+    table.loc[len(table)] = table.iloc[0].to_dict() | {"image": str(broken), "subject": "=1+1"}
+    table.to_csv(labels := tmp_path / "labels.csv", index=False)
+    out, options = tiny["output_dir"], tiny | {"labels": labels}
+    metrics = cross_validate("convnet3d4_ad", options, folds=2)
+
+    rows = pd.read_csv(out / "predictions.csv")
+    assert sorted(rows["image"]) == sorted(table["image"])
+    assert rows.loc[rows["status"] == "failed", "subject"].tolist() == ["'=1+1"]
+    rows = rows[rows["status"] == "ok"]
+    for fold, part in rows.groupby("fold"):
+        run = out / f"fold-{fold}"
+        splits, own = people_by_split(run), pd.read_csv(run / "test/predictions.csv")
+        assert splits["test"] == set(part["subject"])
+        assert splits["train"] | splits["validation"] == set(rows["subject"]) - splits["test"]
+        assert list(rows.columns) == [*own.columns, "fold"]
+        assert part["probability"].tolist() == own["probability"].dropna().tolist()
+        assert metrics["folds"][fold - 1]["auc"]["value"] == pytest.approx(
+            roc_auc_score(part["label"] == "AD", part["probability"])
+        )
+        assert not (run / "checkpoints").exists()
+    assert metrics == json.loads((out / "metrics.json").read_text())
+    assert metrics["auc"]["value"] == pytest.approx(roc_auc_score(rows["label"] == "AD", rows["probability"]))
+    accuracy = (rows["prediction"] == rows["label"]).mean()
+    assert metrics["at_fold_thresholds"]["accuracy"]["value"] == pytest.approx(accuracy)
+    assert (metrics["synthetic"], metrics["overlap_checked"], metrics["counts"]["excluded"]) == (
+        True,
+        True,
+        1,
+    )
+    assert "AUC by fold" in (out / "report.html").read_text()
+
+    weights = out / "fold-1/bundle/models/model.pt"
+    written = weights.stat().st_mtime_ns
+    shutil.rmtree(out / "fold-2")
+    assert cross_validate("convnet3d4_ad", options, folds=2) == metrics
+    assert weights.stat().st_mtime_ns == written
+    with pytest.raises(InputError, match=r"--dropout was 0.4 and is 0.1.*--fold_seed was 0 and is 1"):
+        cross_validate("convnet3d4_ad", options | {"dropout": 0.1}, folds=2, fold_seed=1)
+
+
+@pytest.mark.slow
+def test_a_folder_with_other_results_is_left_alone(tiny):
+    tiny["output_dir"].mkdir()
+    (report := tiny["output_dir"] / "report.html").write_text("mine")
+    with pytest.raises(InputError, match="new or empty --output_dir"):
+        cross_validate("convnet3d4_ad", tiny, folds=2)
+    assert report.read_text() == "mine"
+
+
+@pytest.mark.slow
+def test_another_model_and_seed_get_the_same_folds_without_the_tables_test_rows(
+    options, tiny, phantoms, tmp_path, people_by_split
+):
+    table = pd.read_csv(phantoms / "labels.csv").assign(split="train")
+    table.loc[0, "split"] = "test"
+    table.to_csv(labels := tmp_path / "labels.csv", index=False)
+    shared = {"labels": labels, "output_dir": tmp_path / "linear"}
+    cross_validate("voxel_linear_ad", options | shared | {"seed": 7}, folds=2, fold_seed=0)
+    cross_validate("convnet3d4_ad", tiny | {"labels": labels}, folds=2)
+    for fold in ("fold-1", "fold-2"):
+        splits = people_by_split(tmp_path / "linear" / fold)
+        assert splits == people_by_split(tiny["output_dir"] / fold)
+        assert set.union(*splits.values()) == set(table["subject"][1:])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("all_seen", [False, True])
+def test_nobody_whom_the_parent_saw_is_tested(tiny, phantoms, tmp_path, all_seen):
+    table = pd.read_csv(phantoms / "labels.csv")
+    folds = assign_folds(
+        table.assign(person=table["subject"], label=table["diagnosis"] == "AD"), folds=2, seed=0
+    )
+    seen = table if all_seen else table.groupby([folds, "diagnosis"]).head(1)
+    seen.to_csv(labels := tmp_path / "seen.csv", index=False)
+    parent = {"labels": labels, "output_dir": tmp_path / "parent", "test_size": 0}
+    run_config(find_config("convnet3d4_ad", "train"), tiny | parent)
+
+    options = tiny | {"pretrained": tmp_path / "parent/bundle"}
+    if all_seen:
+        with pytest.raises(InputError, match="no people whom the pretrained model has not seen"):
+            cross_validate("convnet3d4_ad", options, folds=2)
+    else:
+        cross_validate("convnet3d4_ad", options, folds=2)
+        tested = pd.read_csv(tiny["output_dir"] / "predictions.csv")["subject"]
+        assert set(tested) == set(table["subject"]) - set(seen["subject"])

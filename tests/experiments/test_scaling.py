@@ -1,0 +1,64 @@
+import json
+from itertools import pairwise
+
+import pandas as pd
+import pytest
+
+from admri.catalogue import find_config
+from admri.cli.experiments import scaling
+from admri.errors import InputError
+from admri.experiments.scaling import training_subset
+from admri.workflows.launch import run_config
+
+
+def test_fractions_are_nested_stratified_and_leave_the_other_splits_whole():
+    splits = ["train"] * 60 + ["validation"] * 4 + ["test"] * 4
+    rows = [(f"p{n}", int(n % 3 == 0), split) for n, split in enumerate(splits) for _ in range(2)]
+    scans = pd.DataFrame(rows, columns=["person", "label", "split"])
+    subsets = [training_subset(scans, fraction, seed=0) for fraction in (0.001, 0.25, 0.5, 1)]
+    training = [subset[subset["split"] == "train"] for subset in subsets]
+    scans_by_class = [part["label"].value_counts(sort=False).sort_index().tolist() for part in training]
+    assert scans_by_class == [[2, 2], [20, 10], [40, 20], [80, 40]]
+    assert all(set(smaller["person"]) < set(larger["person"]) for smaller, larger in pairwise(training))
+    assert all((subset["split"] != "train").sum() == 16 for subset in subsets)
+    assert not training_subset(scans, 0.5, seed=1).equals(subsets[2])
+
+
+def test_percentages_are_not_taken_for_fractions():
+    with pytest.raises(InputError, match="--fractions takes a number above 0 and at most 1, but got '10'"):
+        scaling("nit_ad", fractions="10,100")
+
+
+@pytest.mark.slow
+def test_scaling_needs_a_test_set(tiny):
+    with pytest.raises(InputError, match="Scaling needs a test set"):
+        scaling("convnet3d4_ad", **tiny, test_size="0")
+
+
+@pytest.mark.slow
+def test_the_forest_is_trained_and_tested_on_the_same_people(tiny, phantoms, tmp_path, people_by_split):
+    out = tiny["output_dir"]
+    scaling("convnet3d4_ad", fractions="1,0.3", **tiny)
+
+    table = pd.read_csv(out / "scaling.csv")
+    assert table[["bundle", "fraction", "people"]].to_numpy().tolist() == [
+        [bundle, *size] for bundle in ("convnet3d4_ad", "radiomics_rf_ad") for size in ((0.3, 2), (1, 6))
+    ]
+    assert table["synthetic"].all()
+    whole = people_by_split(out / "model-1")
+    for row in table.itertuples():
+        run = out / f"{row.role}-{row.fraction:g}"
+        assert people_by_split(run) == whole | {
+            "train": people_by_split(out / f"model-{row.fraction:g}")["train"]
+        }
+        auc = json.loads((run / "test/metrics.json").read_text())["auc"]
+        assert [row.auc, row.auc_low, row.auc_high] == pytest.approx([auc["value"], auc["low"], auc["high"]])
+    assert (out / "scaling.png").read_bytes().startswith(b"\x89PNG")
+    assert (out / "scaling.pdf").read_bytes().startswith(b"%PDF")
+
+    tested = pd.read_csv(out / "baseline-1/test/predictions.csv").iloc[0]
+    run_config(
+        find_config(out / "baseline-1", "inference"),
+        {"dataset_dir": phantoms / tested["image"], "output_dir": tmp_path},
+    )
+    assert pd.read_csv(tmp_path / "predictions.csv")["probability"].tolist() == [tested["probability"]]

@@ -1,0 +1,147 @@
+import json
+import shlex
+
+import optuna
+import pandas as pd
+import pytest
+from ignite.engine import Events
+
+from admri.catalogue import find_config
+from admri.cli.bundles import train
+from admri.errors import InputError
+from admri.experiments.experiment import Experiment
+from admri.experiments.search import run_search
+from admri.experiments.spaces import choose_space
+
+pytestmark = pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
+
+
+def space_of(bundle, *, file=None, **given):
+    return choose_space(json.loads(find_config(bundle, "train").read_text()) | given, given, file=file)
+
+
+def draws(space, trials=None):
+    studies = [optuna.create_study(sampler=space.sampler(index)) for index in range(space.size(trials))]
+    return pd.DataFrame([study.ask(space.distributions).params for study in studies])
+
+
+def space_file(folder, content):
+    (path := folder / "space.json").write_text(content if isinstance(content, str) else json.dumps(content))
+    return path
+
+
+def test_a_grid_has_each_point_once():
+    trials = draws(space_of("convnet3d4_ad"), 100)
+    assert len(trials) == len(trials.drop_duplicates()) == 27
+    assert list(trials) == ["learning_rate", "weight_decay", "decay_epochs"]
+
+
+def test_random_trials_cover_the_papers_space_and_depend_only_on_their_number():
+    trials = draws(space_of("nit_ad"), 40)
+    assert trials[["learning_rate", "weight_decay"]].stack().between(1e-5, 1e-3).all()
+    assert trials["learning_rate"].nunique() == 40
+    assert set(trials["heads"]) == {"2", "4", "8", "12"}
+    assert draws(space_of("nit_ad")).equals(trials[:20])
+
+
+def test_given_options_and_a_parents_shape_are_not_searched():
+    assert list(space_of("nit_ad", pretrained="run", weight_decay=0).values) == [
+        "learning_rate",
+        "warmup_epochs",
+    ]
+    with pytest.raises(InputError, match=r"Nothing is left to search. Leave out one of --regularisation"):
+        space_of("voxel_linear_ad", regularisation=1)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("{", "cannot be read"),
+        ([1], "not a JSON object"),
+        ({"drop_out": [0.1]}, "'drop_out' cannot be searched with this bundle. Did you mean dropout"),
+        ({"seed": [0, 1]}, "'seed' cannot be searched"),
+        ({"dropout": [0.1, 2]}, "--dropout must be a number from 0 to below 1, but is 2"),
+        ({"dropout": 0.1}, "dropout is 0.1, which is neither a list nor a range"),
+        ({"layers": {"low": 1, "high": 4}}, "layers takes whole numbers"),
+    ],
+)
+def test_a_bad_space_file_is_explained(tmp_path, content, message):
+    with pytest.raises(InputError, match=rf"--space .*space.json.*{message}"):
+        space_of("nit_ad", file=space_file(tmp_path, content))
+
+
+def on_validation(monkeypatch, handler):
+    """Call `handler(trial, epoch, metrics)` when a trial has been validated, before it is recorded."""
+    build = Experiment.workflow
+
+    def workflow(self, changes):
+        built = build(self, changes)
+        if changes:
+            trainer, validator, trial = built.trainer, built.evaluator, int(changes["output_dir"].name)
+            validator.on(Events.COMPLETED)(
+                lambda: handler(trial, trainer.state.epoch, validator.state.metrics)
+            )
+        return built
+
+    monkeypatch.setattr(Experiment, "workflow", workflow)
+
+
+@pytest.mark.slow
+def test_search_prunes_resumes_and_never_scores_the_test_split(tiny, tmp_path, monkeypatch, people_by_split):
+    out, epochs_run = tiny["output_dir"], []
+
+    def script(trial, epoch, metrics):
+        epochs_run.append((trial, epoch))
+        if epochs_run[-2:] == [(2, 1), (2, 2)] and epochs_run.count((2, 2)) == 1:
+            raise KeyboardInterrupt
+        metrics["validation_auc"] = {1: 0.7, 2: 0.9 if epoch == 1 else 0.6, 3: 0.8, 4: 0.55}[trial]
+
+    on_validation(monkeypatch, script)
+    file = space_file(tmp_path, {"learning_rate": {"low": 1e-5, "high": 1e-3, "log": True}})
+    with pytest.raises(KeyboardInterrupt):
+        run_search("convnet3d4_ad", tiny | {"epochs": 2}, trials=4, space_file=file)
+    run_search("convnet3d4_ad", tiny | {"epochs": 2}, trials=4, space_file=file)
+
+    assert epochs_run == [(1, 1), (1, 2), (2, 1), (2, 2), (2, 2), (3, 1), (3, 2), (4, 1)]
+    assert pd.read_csv(out / "trials.csv")[["trial", "state", "validation_auc"]].to_numpy().tolist() == [
+        [2, "complete", 0.9],
+        [3, "complete", 0.8],
+        [1, "complete", 0.7],
+        [4, "pruned", 0.55],
+    ]
+    splits = people_by_split(out)
+    assert splits.pop("test")
+    assert all(people_by_split(out / f"trials/{trial}") == splits for trial in range(1, 5))
+    assert not list(out.rglob("*.pt"))
+
+
+@pytest.mark.slow
+def test_workers_share_a_study_and_the_printed_command_repeats_the_best_trial(
+    tiny, tmp_path, monkeypatch, capsys
+):
+    out, others = tmp_path / "a folder's name", []
+    options, file = tiny | {"output_dir": out}, space_file(tmp_path, {"dropout": [0.1, 0.2]})
+
+    def start_a_second_worker(trial, epoch, metrics):
+        if trial == 1:
+            others.append(run_search("convnet3d4_ad", options, space_file=file))
+
+    on_validation(monkeypatch, start_a_second_worker)
+    rows = run_search("convnet3d4_ad", options, space_file=file)
+    assert [[row["trial"] for row in seen] for seen in others] == [[2]]
+    assert sorted(row["dropout"] for row in rows) == ["0.1", "0.2"]
+
+    [command] = capsys.readouterr().out.splitlines()
+    _, _, bundle, *words = shlex.split(command)
+    train(bundle, **{flag[2:]: value for flag, value in zip(words[::2], words[1::2], strict=True)})
+    best = rows[0]["trial"]
+    assert (out / f"best-{best}/history.csv").read_text() == (out / f"trials/{best}/history.csv").read_text()
+
+
+@pytest.mark.slow
+def test_a_trial_that_diverges_does_not_stop_the_search(tiny, tmp_path):
+    rows = run_search("convnet3d4_ad", tiny, space_file=space_file(tmp_path, {"learning_rate": [1e-3, 1e30]}))
+    assert [(row["learning_rate"], row["state"]) for row in rows] == [
+        ("0.001", "complete"),
+        ("1e+30", "diverged"),
+    ]

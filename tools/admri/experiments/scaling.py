@@ -1,0 +1,104 @@
+"""How a model's test performance grows with the number of people that it is trained on."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from admri.errors import InputError
+from admri.evaluation.metrics import METRIC_TITLES
+from admri.evaluation.wording import RESEARCH_ONLY, format_estimate, synthetic_notice
+from admri.experiments.experiment import Experiment
+from admri.experiments.scaling_plot import save_scaling_plot
+from admri.files import write_csv
+
+logger = logging.getLogger(__name__)
+
+# The baseline shares the data, the task and the machine, but not the model's training options.
+_SHARED_OPTIONS = (
+    *("dataset_dir", "labels", "output_dir", "label_column", "classes", "seed", "n4_spline_distance"),
+    *("quality_control", "orientation", "device", "amp", "workers", "cache_dir"),
+)
+
+
+def run_scaling(
+    bundle: str | Path,
+    options: Mapping[str, Any],
+    *,
+    fractions: Sequence[float] = (0.1, 0.25, 0.5, 0.75, 1),
+    baseline: str | Path | None = "radiomics_rf_ad",
+) -> list[dict[str, Any]]:
+    """Train on nested fractions of the training people, with the same validation and test people each time.
+
+    Args:
+        bundle: A bundle's name or folder.
+        options: Options of its train config; the results go to `output_dir`.
+        fractions: Shares of the training people, each above 0 and at most 1.
+        baseline: A bundle to train on the same people with its own defaults, or None.
+
+    Returns:
+        The rows of scaling.csv.
+    """
+    experiment = Experiment(bundle, options)
+    models = {"model": experiment}
+    if baseline is not None and str(baseline) != str(bundle):
+        models["baseline"] = Experiment(baseline, {n: v for n, v in options.items() if n in _SHARED_OPTIONS})
+    scans = experiment.cohort.scans
+    if not (scans["split"] == "test").any():
+        raise InputError(
+            "Scaling needs a test set, but there is none. Give a --test_size above 0, or test rows in the "
+            "table's split column."
+        )
+    for other in list(models.values())[1:]:
+        # Two recipes can fail on different scans, and the curves must share their people.
+        scans = scans.loc[other.cohort.usable(other.cohort.reader.prepare_cohort(scans)).index]
+    experiment.claim_folder(
+        scans, command="scaling", baseline=models.get("baseline") and models["baseline"].name
+    )
+
+    rows = []
+    for fraction in sorted(set(fractions)):
+        subset = training_subset(scans, fraction, seed=experiment.cohort.seed)
+        training = subset[subset["split"] == "train"]
+        sizes = {"fraction": fraction, "people": training["person"].nunique(), "scans": len(training)}
+        for role, model in models.items():
+            logger.info("\n%s on %g%% of the training people", model.name, 100 * fraction)
+            metrics = model.train_and_test(experiment.folder / f"{role}-{fraction:g}", subset)
+            rows.append({"role": role, "bundle": model.name, **sizes, "metrics": metrics})
+    return _write_results(experiment.folder, sorted(rows, key=lambda row: row["role"] != "model"))
+
+
+def training_subset(scans: pd.DataFrame, fraction: float, *, seed: int) -> pd.DataFrame:
+    """Keep a fraction of each class's training people, at least one, and all of the other splits.
+
+    For one seed, a larger fraction holds all the people of a smaller one.
+    """
+    is_training = scans["split"] == "train"
+    labels = scans[is_training].groupby("person")["label"].max().sample(frac=1, random_state=seed)
+    classes = labels.groupby(labels)
+    kept = classes.cumcount() < np.maximum(1, (fraction * classes.transform("size")).round())
+    return scans[~is_training | scans["person"].isin(labels.index[kept])]
+
+
+def _write_results(folder: Path, points: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    rows, lines = [], []
+    for point in points:
+        metrics, row = point["metrics"], {name: value for name, value in point.items() if name != "metrics"}
+        for name in METRIC_TITLES:
+            row |= {name: metrics[name]["value"]} | {
+                f"{name}_{end}": metrics[name][end] for end in ("low", "high")
+            }
+        rows.append(row | {"test_people": metrics["counts"]["people"], "synthetic": metrics["synthetic"]})
+        lines.append(f"  {row['bundle']:<20}{row['people']:>7,}  {format_estimate(metrics['auc'])}")
+    write_csv(folder / "scaling.csv", list(rows[0]), rows)
+    notice = synthetic_notice(points[0]["metrics"])
+    negative, positive = points[0]["metrics"]["classes"]
+    title = f"{positive} against {negative}. {notice}".strip()
+    save_scaling_plot(pd.DataFrame(rows), [folder / "scaling.png", folder / "scaling.pdf"], title=title)
+    heading = f"  {'Bundle':<20}{'People':>7}  Test AUC (95% interval)"
+    ending = [notice, RESEARCH_ONLY, f"Plot: {folder / 'scaling.png'}"]
+    logger.info("\n%s", "\n".join([heading, *lines, *filter(None, ending)]))
+    return rows

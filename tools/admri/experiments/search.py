@@ -1,0 +1,191 @@
+"""Search a bundle's training options, on the validation split alone."""
+
+import gc
+import logging
+import shlex
+import shutil
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import optuna
+import pandas as pd
+from filelock import FileLock, Timeout
+from ignite.engine import Events
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.trial import FrozenTrial, TrialState
+
+from admri.errors import InputError
+from admri.evaluation.wording import format_score
+from admri.experiments.experiment import Experiment
+from admri.experiments.spaces import Space, as_typed, choose_space
+from admri.files import write_csv
+
+logger = logging.getLogger(__name__)
+
+_STUDY = "admri"
+_FINISHED = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "diverged"}
+_TRIALS_BEFORE_PRUNING = 3
+# No trial is judged in the first third of its epochs, or a long warm-up would never get its turn.
+_GRACE = 1 / 3
+
+
+def run_search(
+    bundle: str | Path,
+    options: Mapping[str, Any],
+    *,
+    trials: int | None = None,
+    space_file: str | Path | None = None,
+) -> list[dict[str, Any]]:
+    """Run the trials that no worker has finished or is running, and print the command for the best.
+
+    Args:
+        bundle: A bundle's name or folder.
+        options: Options of its train config, which every trial shares; the study goes to `output_dir`.
+        trials: The study's size. The default is the whole grid, or 20 random draws.
+        space_file: A JSON file of the options to search, in place of the bundle's usual ones.
+
+    Returns:
+        The rows of trials.csv, best first.
+    """
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    experiment = Experiment(bundle, options)
+    space = choose_space(experiment.config, options, file=space_file)
+    search = _Search(experiment, space)
+    count = space.size(trials)
+    for index in range(count):
+        search.run_if_free(index, count)
+
+    # Under a lock, so that the worker who writes last has seen every result.
+    with FileLock(experiment.folder / ".trials.lock"):
+        rows = search.results()
+        columns = ["trial", "state", "validation_auc", "validation_loss", "epochs_run", *space.values]
+        write_csv(experiment.folder / "trials.csv", columns, rows)
+    search.announce_best(rows, count)
+    return rows
+
+
+class _Search:
+    """One worker's view of a study. Optuna's journal holds the results, and a lock marks a live trial."""
+
+    def __init__(self, experiment: Experiment, space: Space) -> None:
+        self.experiment, self.space = experiment, space
+        folder, scans = experiment.folder, experiment.cohort.scans
+        experiment.claim_folder(scans, command="search", space={"order": list(space.values), **space.values})
+        self.splits = experiment.write_labels(folder / "splits.csv", scans)
+        self.labels = experiment.write_labels(folder / "trials/labels.csv", scans[scans["split"] != "test"])
+        self.storage = JournalStorage(JournalFileBackend(str(folder / "study.journal")))
+        self.study = optuna.create_study(
+            storage=self.storage, study_name=_STUDY, direction="maximize", load_if_exists=True
+        )
+
+    def run_if_free(self, index: int, count: int) -> None:
+        run = self.experiment.folder / "trials" / str(index + 1)
+        try:
+            # The system drops the lock of a worker that dies, so its trial is free to be resumed.
+            lock = FileLock(run.with_name(f".{run.name}.lock")).acquire(blocking=False)
+        except Timeout:
+            return
+        with lock:
+            attempts = [trial for trial in self.study.trials if trial.user_attrs.get("trial") == index + 1]
+            if not any(map(_is_finished, attempts)):
+                for attempt in attempts:
+                    self.study.tell(attempt.number, state=TrialState.FAIL, skip_if_finished=True)
+                self._run(index, count, run)
+                gc.collect()  # Engines refer to themselves, and would keep their networks on the GPU.
+            for weights in ("checkpoints", "bundle"):
+                shutil.rmtree(run / weights, ignore_errors=True)
+
+    def _run(self, index: int, count: int, run: Path) -> None:
+        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+            sampler = self.space.sampler(index)
+        study = optuna.load_study(study_name=_STUDY, storage=self.storage, sampler=sampler)
+        trial = study.ask(self.space.distributions)
+        trial.set_user_attr("trial", index + 1)
+        logger.info("\nTrial %d of %d: %s", index + 1, count, shlex.join(_flags(trial.params)))
+        trainer = self.experiment.workflow(trial.params | {"labels": self.labels, "output_dir": run}).trainer
+        study.pruner = optuna.pruners.MedianPruner(
+            _TRIALS_BEFORE_PRUNING, n_warmup_steps=int(_GRACE * trainer.state.max_epochs)
+        )
+
+        @trainer.on(Events.EPOCH_COMPLETED)
+        def prune() -> None:
+            _report(trial, run)
+            if trainer.state.epoch < trainer.state.max_epochs and trial.should_prune():
+                raise optuna.TrialPruned
+
+        try:
+            trainer.run()
+            state = TrialState.COMPLETE
+        except optuna.TrialPruned:
+            logger.info("Pruned: it is below the median of the finished trials at this epoch.")
+            state = TrialState.PRUNED
+        except InputError as error:
+            # Once steps have begun, the cause is this trial's options; before, it would stop every trial.
+            if trainer.state.output is None:
+                raise
+            logger.warning("This trial diverged. %s", error)
+            state = TrialState.FAIL
+        result = {} if state == TrialState.FAIL else _report(trial, run)
+        trial.set_user_attr("result", result)
+        study.tell(trial, result["validation_auc"] if state == TrialState.COMPLETE else None, state)
+
+    def results(self) -> list[dict[str, Any]]:
+        rows = [
+            {"trial": trial.user_attrs["trial"], "state": _FINISHED[trial.state]}
+            | trial.user_attrs["result"]
+            | trial.params
+            for trial in filter(_is_finished, self.study.trials)
+        ]
+        return sorted(rows, key=_rank)
+
+    def announce_best(self, rows: list[dict[str, Any]], count: int) -> None:
+        folder = self.experiment.folder
+        if running := len(set(range(1, count + 1)) - {row["trial"] for row in rows}):
+            logger.info("\nOther workers are running the last %d of %d trials.", running, count)
+            return
+        best = rows[0]
+        if best["state"] != "complete":
+            raise InputError(f"Every trial in {folder} diverged. Search lower rates with --space.")
+        logger.info(
+            "\nTrial %d is the best of %d, with a validation AUC of %s. Being a maximum, that is optimistic: "
+            "quote the test result instead.\nAll trials: %s\nTo train the best:",
+            best["trial"],
+            len(rows),
+            format_score(best["validation_auc"]),
+            folder / "trials.csv",
+        )
+        options = self.experiment.options | {name: best[name] for name in self.space.values}
+        options |= {"labels": self.splits, "output_dir": folder / f"best-{best['trial']}"}
+        print(shlex.join(["admri", "train", str(self.experiment.bundle), *_flags(options)]))
+
+
+def _report(trial: optuna.Trial, run: Path) -> dict[str, Any]:
+    """Tell Optuna of the epochs that it lacks, those before a resumption too, and return the best one."""
+    history = pd.read_csv(run / "history.csv", float_precision="round_trip")
+    # A run keeps its best epoch, so trials are compared on their best so far.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The reported value is ignored")
+        for epoch, auc in zip(history["epoch"], history["validation_auc"].cummax(), strict=True):
+            trial.report(auc, epoch)
+    best = history.sort_values(["validation_auc", "validation_loss"], ascending=[False, True]).iloc[0]
+    scores = {name: float(best[name]) for name in ("validation_auc", "validation_loss")}
+    return scores | {"epochs_run": len(history)}
+
+
+def _is_finished(trial: FrozenTrial) -> bool:
+    # An interrupted attempt is closed as failed too, but only a diverged one has an empty result.
+    if trial.state == TrialState.FAIL:
+        return trial.user_attrs.get("result") == {}
+    return trial.state.is_finished()
+
+
+def _rank(row: Mapping[str, Any]) -> tuple[float, ...]:
+    # A small validation set often ties on AUC.
+    scores = -row.get("validation_auc", 0), row.get("validation_loss", float("inf"))
+    return row["state"] != "complete", *scores, row["trial"]
+
+
+def _flags(options: Mapping[str, Any]) -> list[str]:
+    return [word for name, value in options.items() for word in (f"--{name}", as_typed(value))]
