@@ -8,6 +8,7 @@ from admri.catalogue import find_config
 from admri.cli.experiments import scaling
 from admri.errors import InputError
 from admri.experiments.scaling import training_subset
+from admri.experiments.scaling_plot import save_scaling_plot
 from admri.workflows.launch import run_config
 
 
@@ -62,3 +63,12 @@ def test_the_forest_is_trained_and_tested_on_the_same_people(tiny, phantoms, tmp
         {"dataset_dir": phantoms / tested["image"], "output_dir": tmp_path},
     )
     assert pd.read_csv(tmp_path / "predictions.csv")["probability"].tolist() == [tested["probability"]]
+
+
+def test_the_plot_takes_names_as_text(tmp_path):
+    point = {"role": "model", "bundle": "_$a_$", "fraction": 1, "people": 9, "test_people": 4}
+    table = pd.DataFrame([point | {"auc": 0.7, "auc_low": 0.3, "auc_high": 0.9}])
+    save_scaling_plot(table, [tmp_path / "plot.svg"], title="$AD_$ against CN")
+    drawn = (tmp_path / "plot.svg").read_text()
+    assert "$AD_$ against CN" in drawn
+    assert "_$a_$" in drawn

@@ -1,5 +1,6 @@
 """The scaling figure."""
 
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -46,7 +47,8 @@ def save_scaling_plot(table: pd.DataFrame, paths: Sequence[Path], *, title: str)
             ylim=(max(0, min(0.45, table["auc_low"].min() - 0.03)), 1),
         )
         axes.grid(axis="y", alpha=0.3)
-        axes.set_title(title, fontsize=9, pad=10, wrap=True)
+        # Matplotlib's own wrapping would read a class name's $ as mathematics, whatever the style says.
+        axes.set_title(textwrap.fill(title, 80), fontsize=9, pad=10)
         for path in paths:
             with atomic_path(path) as partial:
                 figure.savefig(partial, dpi=200)
