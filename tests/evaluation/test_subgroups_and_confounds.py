@@ -91,6 +91,7 @@ def test_the_trained_baseline_is_not_fitted_again_and_takes_gaps():
     scans = cohort(1, age_gap=-10).assign(site="elsewhere", sex=None)
     baseline = confound_baseline(scans, trained, covariates=COVARIATES)
     assert baseline["auc"]["value"] == pytest.approx(roc_auc_score(scans["label"], scans["age"]))
+    assert baseline["variables"] == ["age"]
 
 
 def test_cross_validation_does_not_learn_people_by_their_repeat_scans():

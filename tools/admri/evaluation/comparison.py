@@ -11,13 +11,15 @@ import pandas as pd
 from admri.cohorts.problems import a_few
 from admri.errors import InputError
 from admri.evaluation.intervals import estimate_differences
-from admri.evaluation.metrics import METRIC_TITLES, Sweep, checked
+from admri.evaluation.metrics import METRIC_TITLES, OF_SCORES, Sweep, checked
 from admri.evaluation.runs import Run
 from admri.evaluation.wording import counted
 
 # Each run's own calls give the metrics at a threshold, since each fold of a cross-validation has its own.
-_RANKING = ("auc", "average_precision")
-_METRICS_OF = {"probability": _RANKING, "call": tuple(name for name in METRIC_TITLES if name not in _RANKING)}
+_METRICS_OF = {
+    "probability": [name for name in METRIC_TITLES if name in OF_SCORES],
+    "call": [name for name in METRIC_TITLES if name not in OF_SCORES],
+}
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class ConfoundModel:
             if len(people) > 1 and (common := list(people.index[people >= SMALLEST_GROUP])):
                 levels[column] = common
         model = cls(age=age if ages.nunique() > 1 else None, levels=levels, weights=[])
-        if not model.variables or table["label"].nunique() < 2:
+        if not model.variables_in(table) or table["label"].nunique() < 2:
             return None
 
         from sklearn.linear_model import LogisticRegression
@@ -49,9 +49,10 @@ class ConfoundModel:
         regression = LogisticRegression(max_iter=1000).fit(model._design(table), table["label"], shares)
         return replace(model, weights=regression.coef_[0].tolist())
 
-    @property
-    def variables(self) -> list[str]:
-        return ["age"] * bool(self.age) + list(self.levels)
+    def variables_in(self, table: pd.DataFrame) -> list[str]:
+        """Return the variables for which some row of a `covariate_table` has a value with a weight."""
+        age = ["age"] if self.age and table["age"].notna().any() else []
+        return age + [column for column, levels in self.levels.items() if table[column].isin(levels).any()]
 
     def scores(self, table: pd.DataFrame) -> Floats:
         """Return the log-odds, up to a constant, of the rows of a `covariate_table`."""
@@ -78,7 +79,7 @@ def confound_baseline(
     table = covariate_table(scans, covariates)
     if table["label"].nunique() < 2:
         return {"reason": "Only one class."}
-    if trained and (variables := [name for name in trained.variables if table[name].notna().any()]):
+    if trained and (variables := trained.variables_in(table)):
         fitted_on, scores = "training split", trained.scores(table)
     else:
         fitted_on, (variables, scores) = "cross-validation", _cross_validate(table, covariates)
@@ -108,5 +109,5 @@ def _cross_validate(table: pd.DataFrame, covariates: Sequence[str]) -> tuple[lis
         if model := ConfoundModel.fit(rest, covariates=covariates):
             # Centred, or the folds' different constants would decide the pooled ranking.
             scores[folds == fold] = model.scores(table[folds == fold]) - model.scores(rest).mean()
-            used.update(model.variables)
+            used.update(model.variables_in(rest))
     return [name for name in covariates if name in used], scores

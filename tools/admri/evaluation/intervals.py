@@ -12,15 +12,16 @@ from typing import NamedTuple, NotRequired, TypedDict
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from admri.evaluation.metrics import METRIC_TITLES, Floats, Labels, ScoreError, Sweep, checked
+from admri.evaluation.metrics import METRIC_TITLES, OF_SCORES, Floats, Labels, ScoreError, Sweep, checked
 
 LEVEL = 0.95
 RESAMPLES = 2000
 SEED = 0
 
-# An imaginary mistake in either class is ranked wrongly against the whole of the other. The ranking metrics
-# and the Brier score feel both, so they take half as much of each.
-_PRIOR_PEOPLE = dict.fromkeys(METRIC_TITLES, 0.5) | {"auc": 0.25, "average_precision": 0.25, "brier": 0.25}
+_AT_THRESHOLD_PRIOR = 0.5
+# An imaginary mistake in either class is ranked wrongly against the whole of the other. The metrics of scores
+# feel both, so they take half as much of each. A difference feels both models' too, and takes less again.
+_OF_SCORES_PRIOR, _PAIRED_OF_SCORES_PRIOR = 0.25, 0.05
 # A true positive, a false negative, a false positive and a true negative at any threshold.
 _PRIOR_LABELS = np.array([True, True, False, False])
 _PRIOR_SCORES = np.array([np.inf, -np.inf, np.inf, -np.inf])
@@ -116,22 +117,28 @@ def _bootstrap(
     resamples: int,
     seed: int,
     *,
-    model: int = 0,
+    model: int | None = None,
 ) -> dict[str, _Resampled]:
+    """Return each metric with its resampled values. `model` is 0 or 1 for one of a pair."""
     truth, values = checked(labels, scores)
     if not math.isfinite(threshold):
         raise ScoreError(f"The threshold must be a finite number, got {threshold}.")
     person_of_scan = np.unique(np.asarray(people), return_inverse=True)[1]
     observed = Sweep.over(truth, values).metrics(threshold, names)
     reasons = _undefined(truth, values >= threshold)
+    of_scores = [name for name in names if name in OF_SCORES]
+    of_calls = [name for name in names if name not in OF_SCORES]
     result = {}
-    for prior in {_PRIOR_PEOPLE[name] for name in names}:
-        wanted = [name for name in names if _PRIOR_PEOPLE[name] == prior]
-        sweeps = _resample(truth, values, person_of_scan, prior, resamples, seed, model)
-        batches = [sweep.metrics(threshold, wanted) for sweep in sweeps]
-        for name in wanted:
-            draws = np.concatenate([batch[name] for batch in batches])
-            result[name] = _Resampled(float(observed[name]), draws, reasons.get(name))
+    for wanted, evidence, prior in [
+        (of_scores, values, _OF_SCORES_PRIOR if model is None else _PAIRED_OF_SCORES_PRIOR),
+        (of_calls, (values >= threshold).astype(float), _AT_THRESHOLD_PRIOR),
+    ]:
+        if wanted:
+            sweeps = _resample(truth, evidence, person_of_scan, prior, resamples, seed, model or 0)
+            batches = [sweep.metrics(0.5, wanted) for sweep in sweeps]
+            for name in wanted:
+                draws = np.concatenate([batch[name] for batch in batches])
+                result[name] = _Resampled(float(observed[name]), draws, reasons.get(name))
     return result
 
 
@@ -151,13 +158,22 @@ def _resample(
     present = np.isin(_PRIOR_LABELS, labels)
     classes = [person_of_scan[labels == label] for label in _PRIOR_LABELS[present]]
     prior_scans = np.array([len(scans) / len(np.unique(scans)) for scans in classes])
+
+    # Calls have only four kinds of scan, so each person's are counted and four columns swept in place of all.
+    people, tally = person_of_scan.max() + 1, None
+    batch_size = max(1, _WEIGHTS_PER_BATCH // len(labels))
+    if np.isin(scores, (0, 1)).all():
+        kinds, kind_of_scan = np.unique(2 * labels + scores, return_inverse=True)
+        tally = np.zeros((people, len(kinds)))
+        np.add.at(tally, (person_of_scan, kind_of_scan), 1)
+        labels, scores = kinds >= 2, kinds % 2
     all_labels, all_scores = np.r_[labels, _PRIOR_LABELS[present]], np.r_[scores, _PRIOR_SCORES[present]]
 
-    batch_size = max(1, _WEIGHTS_PER_BATCH // len(labels))
     for start in range(0, resamples, batch_size):
         rows = min(batch_size, resamples - start)
         # Gamma variates are Dirichlet weights up to their sum, which cancels in every metric.
-        real = real_rng.standard_exponential((rows, person_of_scan.max() + 1))[:, person_of_scan]
+        real = real_rng.standard_exponential((rows, people))
+        real = real.take(person_of_scan, axis=1) if tally is None else real @ tally
         imaginary = prior_rng.standard_gamma(prior, (rows, len(prior_scans))) * prior_scans
         yield Sweep.over(all_labels, all_scores, weights=np.hstack([real, imaginary]))
 

@@ -26,6 +26,8 @@ METRIC_TITLES = {
     "precision": "Precision",
     "f1": "F1",
 }
+OF_SCORES = ("auc", "average_precision", "brier")
+"""The metrics that need the scores themselves. The others need only the calls at a threshold."""
 
 
 class ScoreError(InputError, ValueError):
@@ -84,12 +86,12 @@ class Sweep:
         ranked = scores[order]
         # Tied scans cross the threshold together, so only the end of each run of equal scores is a step.
         steps = np.flatnonzero(np.r_[True, ranked[1:] != ranked[:-1], True])
-        mass = np.ones(len(order)) if weights is None else weights[..., order]
+        mass = np.ones(len(order)) if weights is None else weights.take(order, axis=-1)
 
         def accumulate(members: Labels) -> Floats:
             totals = np.zeros((*mass.shape[:-1], len(order) + 1))
             np.cumsum(mass * members, axis=-1, out=totals[..., 1:])
-            return totals[..., steps]
+            return totals if len(steps) > len(order) else totals.take(steps, axis=-1)
 
         return cls(ranked[steps[:-1]], accumulate(labels[order]), accumulate(~labels[order]))
 
@@ -105,7 +107,8 @@ class Sweep:
 
     def auc(self) -> Floats:
         pairs = self.true_positives[..., -1] * self.false_positives[..., -1]
-        return np.trapezoid(self.true_positives, self.false_positives) / pairs
+        heights = self.true_positives[..., 1:] + self.true_positives[..., :-1]
+        return np.vecdot(heights, np.diff(self.false_positives)) / (2 * pairs)
 
     def average_precision(self) -> Floats:
         return (np.diff(self.true_positives) * self.precisions()).sum(axis=-1) / self.true_positives[..., -1]

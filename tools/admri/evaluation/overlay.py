@@ -1,6 +1,7 @@
 """Draw a saliency map over its scan, in three planes."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps, style
@@ -14,7 +15,7 @@ from admri.scans import Volume
 
 # For the plane across each axis: its name, its coordinate, and the directions to the left and right.
 _PLANES = (("Sagittal", "x", "PA"), ("Coronal", "y", "LR"), ("Axial", "z", "LR"))
-_STYLE = ["default", "dark_background", {"text.parse_math": False, "font.size": 9}]
+_STYLE: list[Any] = ["default", "dark_background", {"text.parse_math": False, "font.size": 9}]
 
 
 def write_overlay(path: Path, scan: Volume, saliency: Volume, *, title: str, note: str) -> None:

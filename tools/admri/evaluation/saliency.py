@@ -76,7 +76,7 @@ def _occlusion(network: nn.Module, batch: Tensor) -> Tensor:
     """
     whole, response = _margin(network(batch)), torch.zeros_like(batch)
     for corner in product(*(range(0, size, _OCCLUDED_VOXELS) for size in batch.shape[2:])):
-        cube = (..., *(slice(start, start + _OCCLUDED_VOXELS) for start in corner))
+        cube: tuple[int | slice, ...] = (0, 0, *(slice(start, start + _OCCLUDED_VOXELS) for start in corner))
         if batch[cube].any():
             blanked = batch.clone()
             blanked[cube] = 0

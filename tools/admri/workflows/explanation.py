@@ -55,6 +55,8 @@ def write_saliency(
         stem = str(folder / place.base).removesuffix(f"_{model.preprocessing.recipe}")
         anatomy = Volume(scan.load(), grid.affine)
         saliency = saliency_map(model.network, anatomy, device=device)
+        if not saliency.volume.data.any():
+            logger.warning("%s: no part of the scan changes the score, so its map is empty.", row["image"])
         header = f"admri saliency by {saliency.method}{'; SYNTHETIC model' * record.synthetic}; research only"
         note = (
             f"Saliency of {record.name} by {saliency.method}: what the model uses, not where disease is. "
