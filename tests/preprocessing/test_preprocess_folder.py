@@ -100,6 +100,14 @@ def test_a_scan_that_now_fails_keeps_no_output(heads, study, out, run):
     assert not images(out)
 
 
+def test_a_scan_that_has_become_unreadable_keeps_its_output(study, out, run):
+    run(study / "a")
+    before = images(out)
+    (study / "a" / "T1.nii").write_bytes(b"damaged")
+    assert run(study / "a")[0].status == "failed"
+    assert images(out) == before
+
+
 def test_outputs_among_the_scans_are_not_taken_for_scans(study, run):
     for _ in range(2):
         assert len(run(study, output_dir=study)) == 2
@@ -131,8 +139,8 @@ def test_the_page_puts_the_worst_first_and_keeps_names_as_text(study, out, run):
     assert re.findall(r"</b> ([ab]/T1.nii)", page)[0] == str(worse)
     assert "<b onload" not in page
     assert table(out)[0]["image"] == f"'{ODD_NAME}"
-    links = re.findall(r'src="([^"#]+)"|url\("([^"]+)"', page)
-    assert [(out / unquote("".join(link))).is_file() for link in links] == [True] * 4
+    links = re.findall(r'url\("([^"#]+)"', page)
+    assert [(out / unquote(link)).is_file() for link in links] == [True] * 4
 
 
 def test_an_output_folder_that_cannot_be_made_is_named(study, run):

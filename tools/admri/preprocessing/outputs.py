@@ -52,7 +52,9 @@ class Outputs:
             # Last, because its stamp marks the scan as done.
             volume = Volume(scan.load(), scan.job.preprocessing.grid.affine)
             volume.save(self.image, description=" ".join(_stamp(scan.job)), dtype=np.uint16)
-        elif scan.affine is not None and stamp_of(self.image):  # it passed once, and must not seem to now
+        elif scan.job.cached() and stamp_of(self.image):
+            # It passed once, and quality control now rejects it. A scan that merely cannot be read has no
+            # verdict in the cache, and keeps an output that may be the only good copy.
             self.image.unlink()
             self.affine.unlink(missing_ok=True)
 
