@@ -14,7 +14,7 @@ _MAX_BYTES = 4 * 640**3  # the largest scan that is read, as float32
 
 def archive_of(path: Path) -> Path | None:
     """Return the zip file that a path leads into, or None for an ordinary path."""
-    if ".zip/" not in path.as_posix().lower():
+    if ".zip" not in str(path).lower():
         return None
     return next((up for up in path.parents if up.suffix.lower() == ".zip" and up.is_file()), None)
 

@@ -11,7 +11,7 @@ class Reason(StrEnum):
     """Why a scan is left out, in the order in which the rules are applied."""
 
     NOT_T1 = "not one of the study's T1 scans"
-    UNUSABLE = "unusable, or failed the study's quality control"
+    UNUSABLE = "missing, or unusable by the study's checks"
     NO_ROW = "not in the tables"
     NO_LABEL = "no label in the tables"
     NO_VISIT = "no diagnosis near the scan"

@@ -32,7 +32,11 @@ class TableKind:
         self.title = title
         self.gives = gives
         self.required = list(required)
-        self.spellings = {role: names.split("|") for role, names in {**required, **optional}.items()}
+        spellings = {role: names.split("|") for role, names in {**required, **optional}.items()}
+        # Two roles may spell one column differently, and the reader takes one name for it.
+        usual = {column_key(name): name for names in spellings.values() for name in names}
+        self.columns = list(usual.values())
+        self.spellings = {role: [usual[column_key(n)] for n in names] for role, names in spellings.items()}
         self.row = namedtuple("Row", self.spellings)  # type: ignore[misc]
 
     def fits(self, column_keys: Set[str]) -> bool:
@@ -63,11 +67,10 @@ class Table:
 
     @classmethod
     def read(cls, path: Path, *, name: str, kind: TableKind, settings: ImportSettings) -> "Table":
-        wanted = {column_key(name): name for names in kind.spellings.values() for name in names}
-        columns, numbers = read_columns(path, columns=list(wanted.values()))
+        columns, numbers = read_columns(path, columns=kind.columns)
         headers = {}
         for role, names in kind.spellings.items():
-            if present := [wanted[key] for key in map(column_key, names) if wanted[key] in columns]:
+            if present := [name for name in names if name in columns]:
                 headers[role] = present[0]
         cells = {role: columns.get(headers.get(role, ""), [""] * len(numbers)) for role in kind.spellings}
         return cls(path, name, kind, settings, headers, cells, numbers)

@@ -155,8 +155,9 @@ def _top_rows(text: str, separator: str) -> Rows:
 
 def _read_delimited(path: Path, content: bytes, names: dict[str, str]) -> Rows:
     text = _decode(path, content)
-    present = [separator for separator in _SEPARATORS if separator in text] or [","]
-    separator = max(present, key=lambda separator: _best_fit(_top_rows(text, separator), names))
+    separator, *rivals = [separator for separator in _SEPARATORS if separator in text] or [","]
+    if rivals:
+        separator = max(separator, *rivals, key=lambda each: _best_fit(_top_rows(text, each), names))
     rows: Rows = []
     try:
         rows.extend(islice(_split(text, separator), MAX_ROWS + 1))

@@ -41,25 +41,25 @@ def is_missing(cell: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def category_key(cell: str) -> str:
-    """Return a key under which `AD` equals `ad`, and the code `1` equals `1.0`."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", fold(cell))
+    """Return a key under which `AD` equals `ad.`, and the code `1` equals `1.0`."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", fold(cell).removesuffix("."))
 
 
 def parse_sex(cell: str) -> str | None:
     """Return "F" or "M", or None for anything else. Numbers are never guessed: studies disagree on them."""
-    return _SEXES.get(fold(cell))
+    return _SEXES.get(category_key(cell))
 
 
 def parse_split(cell: str) -> str | None:
     """Return "train", "validation" or "test", or None for anything else."""
-    return _SPLITS.get(fold(cell))
+    return _SPLITS.get(category_key(cell))
 
 
 def parse_diagnosis(cell: str, meaning: str) -> str:
     """Return "CN" or "AD" if a cell or its `meaning` in a sidecar says so, "" if blank, or else the cell."""
     for text in (cell, meaning):
         for diagnosis, spellings in _DIAGNOSES.items():
-            if spellings.fullmatch(" ".join(fold(text).split()).removesuffix(" group")):
+            if spellings.fullmatch(" ".join(category_key(text).split()).removesuffix(" group")):
                 return diagnosis
     return "" if is_blank(cell) else cell
 
@@ -68,6 +68,16 @@ def parse_number(cell: str) -> float | None:
     """Return a number written with a decimal point or comma, or None."""
     text = re.sub(r"^(?=[.,]\d)", "0", fold(cell))
     return float(text.replace(",", ".")) if re.fullmatch(f"-?{_NUMBER}", text) else None
+
+
+def parse_whole_number(cell: str) -> int | None:
+    """Return a numeric ID or a count as a spreadsheet may show it, or None, also if digits were lost."""
+    text = fold(cell)
+    if re.fullmatch(r"-?\d{1,3}([., ]\d{3})+", text):
+        return int(re.sub(r"[., ]", "", text))
+    rounded = re.fullmatch(r"-?\d[.,]?(\d*)e\+?(\d+)", text)
+    number = None if rounded and len(rounded[1]) < int(rounded[2]) else parse_number(text)
+    return int(number) if number is not None and number.is_integer() else None
 
 
 def parse_orientation(cell: str) -> str | None:

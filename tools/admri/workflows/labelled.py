@@ -10,8 +10,10 @@ from tqdm import tqdm
 
 from admri.cohorts import read_cohort
 from admri.cohorts.archives import unpacked
+from admri.cohorts.fingerprints import fingerprint, same_heads
 from admri.errors import InputError
 from admri.options import required
+from admri.preprocessing import PreparedScan
 from admri.preprocessing.cache import cache_folder
 from admri.workflows.data import ScanReader
 
@@ -24,6 +26,7 @@ class CohortReader(ScanReader):
     """A reader that also follows what a cohort's table says: each scan's orientation, and paths into zips."""
 
     def prepare_cohort(self, cohort: pd.DataFrame) -> pd.DataFrame:
+        """Add what `ScanReader` does, and each scan's `fingerprint`, which is "" if it failed."""
         cohort, failures = self._unpack(cohort)
         parts = []
         for orientation, scans in cohort.groupby(cohort["orientation"].fillna(self.orientation or "")):
@@ -32,7 +35,8 @@ class CohortReader(ScanReader):
         for row, message in failures.items():
             prepared.at[row, "scan"] = replace(prepared.at[row, "scan"], message=message)
             prepared.at[row, "message"] = message
-        return prepared
+        scans = tqdm(prepared["scan"], "Fingerprints", unit="scan", leave=False, delay=2)
+        return prepared.assign(fingerprint=list(map(_fingerprint, scans)))
 
     def _unpack(self, cohort: pd.DataFrame) -> tuple[pd.DataFrame, dict[Hashable, str]]:
         """A scan that cannot be unpacked keeps its path, and so fails alone like any missing file."""
@@ -100,11 +104,18 @@ class LabelledCohort:
         return usable
 
 
+def _fingerprint(scan: PreparedScan) -> str:
+    return fingerprint(scan.load(), scan.job.preprocessing.grid) if scan.status == "ok" else ""
+
+
 def _refuse_shared_images(scans: pd.DataFrame) -> None:
-    shared = scans[scans.groupby("digest")["person"].transform("nunique") > 1]
-    if len(shared):
-        groups = [" = ".join(images) for _, images in shared.groupby("digest", sort=False)["image"]]
+    images, people = list(scans["image"]), list(scans["person"])
+    firsts: dict[str, int] = {}
+    same_files = [(firsts.setdefault(digest, at), at) for at, digest in enumerate(scans["digest"])]
+    pairs = sorted({*same_files, *same_heads(list(scans["fingerprint"]))})
+    if shared := [f"{images[one]} = {images[other]}" for one, other in pairs if people[one] != people[other]]:
         raise InputError(
-            f"One image is listed for different subjects ({len(groups)} in all): "
-            f"{'; '.join(groups[:_EXAMPLES])}. Keep one row of each, or it may be both trained and tested on."
+            f"One image is listed for different subjects, or copies or rescans of one head are "
+            f"({len(shared)} in all): {'; '.join(shared[:_EXAMPLES])}. Keep one row of each, or give "
+            "them one subject, or that head may be both trained and tested on."
         )

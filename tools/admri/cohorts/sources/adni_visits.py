@@ -8,8 +8,7 @@ from typing import Any
 from admri.cohorts.download import Download
 from admri.cohorts.records import AD, CN, MCI, OTHER_DEMENTIA, Scan, Visit
 from admri.cohorts.study_tables import Table, TableKind
-from admri.cohorts.tables import fold
-from admri.cohorts.values import category_key, is_missing, parse_age
+from admri.cohorts.values import category_key, is_missing, parse_age, parse_whole_number
 
 DXSUM = TableKind(
     "DXSUM",
@@ -81,10 +80,10 @@ def _subject_finder(subjects: set[str]) -> _Subject:
     """Older tables have only the roster ID, which is the end of the full one."""
     by_roster = defaultdict(list)
     for subject in subjects:
-        by_roster[subject.rpartition("_")[2].lstrip("0")].append(subject)
+        by_roster[int(subject.rpartition("_")[2])].append(subject)
 
     def find(cell: str) -> str:
-        found = [] if "_" in cell else by_roster.get(category_key(cell).lstrip("0"), [])
+        found = [] if "_" in cell else by_roster.get(parse_whole_number(cell) or -1, [])
         return found[0] if len(found) == 1 else cell
 
     return find
@@ -104,7 +103,7 @@ def _summary_diagnoses(row: Any) -> set[str]:
     """Each phase fills its own column. If two are filled and disagree, that is a conflict like any other."""
     cells = ((row.diagnosis, _STATES), (row.current, _STATES), (row.change, _CHANGES))
     found = {
-        codes.get(category_key(cell)) or _WORDS.get(fold(cell), f"code {cell}")
+        codes.get(category_key(cell)) or _WORDS.get(category_key(cell), f"code {cell}")
         for cell, codes in cells
         if not is_missing(cell)
     }
@@ -118,11 +117,11 @@ def _merged(table: Table, subject: _Subject) -> Iterator[Visit]:
     for row in table:
         person = subject(row.id)
         if row.date in days and not is_missing(row.diagnosis):
-            state = fold(row.diagnosis).rpartition(" to ")[2]  # Old releases write "MCI to Dementia".
+            state = category_key(row.diagnosis).rpartition(" to ")[2]  # Old releases write "MCI to Dementia".
             diagnosis = _WORDS.get(state, row.diagnosis)
             yield Visit(subject=person, table=table.name, day=days[row.date], diagnosis=diagnosis)
         # AGE is the age at baseline, in every row.
-        if baseline := days.get(row.date) if fold(row.code) == "bl" else baselines.get(row.baseline):
+        if baseline := days.get(row.date) if category_key(row.code) == "bl" else baselines.get(row.baseline):
             yield Visit(subject=person, table=table.name, day=baseline, age=parse_age(row.age))
 
 
@@ -136,13 +135,13 @@ def _listed(table: Table, scans: Mapping[str, Scan], *, use_group: bool) -> Iter
             day = scan.day = scan.day or day
         # The group is the one at enrolment, in every row, so it is a diagnosis on that day only.
         is_diagnosis = (
-            use_group and day and _ENROLMENT.fullmatch(fold(row.code)) and not is_missing(row.group)
+            use_group and day and _ENROLMENT.fullmatch(category_key(row.code)) and not is_missing(row.group)
         )
         yield Visit(
             subject=row.id,
             table=table.name,
             day=day,
-            diagnosis=_WORDS.get(fold(row.group), row.group) if is_diagnosis else "",
+            diagnosis=_WORDS.get(category_key(row.group), row.group) if is_diagnosis else "",
             sex=sexes[row.sex],
             age=parse_age(row.age) if day else None,
         )

@@ -7,8 +7,7 @@ from admri.cohorts.download import Download
 from admri.cohorts.records import AD, CN, Scan, Visit
 from admri.cohorts.sources import Matches, Records, Source
 from admri.cohorts.study_tables import TableKind
-from admri.cohorts.tables import fold
-from admri.cohorts.values import parse_age, parse_number
+from admri.cohorts.values import category_key, parse_age, parse_number
 
 TABLE = TableKind(
     "the longitudinal table",
@@ -42,7 +41,7 @@ def _visits(download: Download) -> Iterator[Visit]:
                 subject=row.id,
                 table=table.name,
                 occasion=row.id.upper()[-3:],
-                diagnosis="" if cdr is None else _DIAGNOSES.get((fold(row.group), cdr > 0), unclear),
+                diagnosis="" if cdr is None else _DIAGNOSES.get((category_key(row.group), cdr > 0), unclear),
                 sex=sexes[row.sex],
                 age=parse_age(row.age),
             )

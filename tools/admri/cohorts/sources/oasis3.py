@@ -7,8 +7,8 @@ from admri.cohorts.download import Download
 from admri.cohorts.records import AD, CN, Scan, Visit
 from admri.cohorts.sources import Matches, Records, Source
 from admri.cohorts.study_tables import TableKind
-from admri.cohorts.tables import fold
-from admri.cohorts.values import is_blank, parse_age, parse_number
+from admri.cohorts.values import category_key, is_blank, parse_age, parse_number, parse_whole_number
+from admri.errors import InputError
 
 _DAY_LABEL = "OASIS_session_label|ADRC_ADRCCLINICALDATA ID"
 DIAGNOSES = TableKind(
@@ -42,22 +42,24 @@ def _visits(download: Download) -> Iterator[Visit]:
         for row in table:
             yield Visit(subject=row.id, table=table.name, day=0, sex=sexes[row.sex], age=parse_age(row.age))
     for table in download.tables(DIAGNOSES):
-        for row in table:
-            # The label comes first, because no spreadsheet turns its 1234 into 1,234.
-            day = re.search(r"_d(-?\d+)$", fold(row.label)) or re.fullmatch(r"(-?\d+)([.,]00?)?", row.when)
-            if day:
+        for number, row in zip(table.numbers, table, strict=True):
+            labelled = re.search(r"_d(-?\d+)$", category_key(row.label))
+            day = parse_whole_number(labelled[1] if labelled else row.when)
+            diagnosis = _diagnosis(row.diagnosis, parse_number(row.cdr))
+            if day is not None:
                 yield Visit(
-                    subject=row.id,
-                    table=table.name,
-                    day=int(day[1]),
-                    diagnosis=_diagnosis(row.diagnosis, parse_number(row.cdr)),
-                    age=parse_age(row.age),
+                    subject=row.id, table=table.name, day=day, diagnosis=diagnosis, age=parse_age(row.age)
+                )
+            elif not is_blank(row.when) and "OAS" in row.id.upper():
+                raise InputError(
+                    f"{table.path}: {table.headers['when']} is {row.when!r} in row {number}. "
+                    "Give the visit's day, counted from entry."
                 )
 
 
 def _diagnosis(text: str, cdr: float | None) -> str:
     """The clinician's words decide, and the CDR must not contradict them."""
-    words = " ".join(fold(text).split())
+    words = " ".join(category_key(text).split())
     if _NORMAL.fullmatch(words) and not cdr:
         return CN
     if _ALZHEIMERS.fullmatch(words) and cdr != 0:

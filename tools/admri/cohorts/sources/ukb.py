@@ -8,7 +8,7 @@ from admri.cohorts.download import Download
 from admri.cohorts.records import Reason, Scan, Visit
 from admri.cohorts.sources import Matches, Records, Source
 from admri.cohorts.study_tables import TableKind
-from admri.cohorts.values import category_key, parse_age
+from admri.cohorts.values import parse_age, parse_whole_number
 
 TABLE = TableKind(
     "the table of fields",
@@ -47,10 +47,12 @@ def _visits(download: Download, imaged: set[str]) -> Iterator[Visit]:
     for table in download.tables(TABLE):
         sexes = table.sexes(codes=("0", "1"))
         for row in table:
-            if category_key(row.id) in imaged:  # Most of the half million were never scanned.
+            if (
+                eid := str(parse_whole_number(row.id))
+            ) in imaged:  # Most of the half million were never scanned.
                 for instance, age in (("2", row.age2), ("3", row.age3)):
                     yield Visit(
-                        subject=row.id,
+                        subject=eid,
                         table=table.name,
                         occasion=instance,
                         sex=sexes[row.sex],
