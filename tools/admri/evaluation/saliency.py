@@ -81,7 +81,7 @@ def _occlusion(network: nn.Module, batch: Tensor) -> Tensor:
             blanked = batch.clone()
             blanked[cube] = 0
             response[cube] = _margin(network(blanked)) - whole
-    return response
+    return response * (batch != 0)  # what was background already has not changed
 
 
 @contextmanager
