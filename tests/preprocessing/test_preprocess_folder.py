@@ -14,6 +14,7 @@ from admri.cli.preprocess import preprocess
 from admri.errors import InputError
 from admri.preprocessing.export import preprocess_folder
 from admri.preprocessing.registration import displacement
+from admri.scans import PHANTOM_MARK, is_phantom
 
 ODD_NAME = "=<b onload=x>#1%&.nii"
 
@@ -57,6 +58,15 @@ def test_each_scan_gets_its_image_and_affine_in_a_mirrored_folder(heads, study, 
         np.testing.assert_array_equal(image.affine, small.grid.affine)
         assert displacement(np.loadtxt(out / folder / "T1_t1-linear_affine.txt"), heads.transform) < 0.3
     assert [list(row.values())[:3] for row in table(out)] == [["a/T1.nii", "ok", ""], ["b/T1.nii", "ok", ""]]
+
+
+def test_only_a_phantoms_output_is_marked_as_synthetic(heads, study, out, run):
+    heads.scan(seed=1).save(study / "a" / "T1.nii", description=PHANTOM_MARK)
+    run(study)
+    first = images(out)
+    assert [is_phantom(out / folder / "T1_t1-linear.nii.gz") for folder in "ab"] == [True, False]
+    run(study)
+    assert images(out) == first
 
 
 def test_scans_with_one_stem_in_one_folder_both_survive(heads, study, out, run):

@@ -16,8 +16,11 @@ from admri.cohorts.atrophy import atrophied_head
 from admri.errors import InputError
 from admri.files import atomic_path, write_csv
 from admri.preprocessing import template
+from admri.scans import PHANTOM_MARK, is_phantom
 
-DESCRIPTION = "admri synthetic phantom: not a real person"
+__all__ = ["is_phantom", "make_phantom", "plan_phantom_cohort", "write_phantom_cohort"]
+
+DESCRIPTION = f"admri {PHANTOM_MARK}: not a real person"
 
 # Two normal distributions that are 1 apart and have this SD are told apart with an AUC of 0.98.
 ATROPHY_SD = 0.344
@@ -101,15 +104,6 @@ def plan_phantom_cohort(people: int, *, seed: int = 0) -> pd.DataFrame:
     plan["image"] = "t1/" + plan["subject"] + "_T1w.nii.gz"
     plan["seed"] = rng.integers(2**62, size=people)
     return plan.round({"age": 1, "atrophy": 3})
-
-
-def is_phantom(path: str | os.PathLike[str]) -> bool:
-    """Tell from its header whether a file is a phantom. Folders and unreadable files are not."""
-    try:
-        header = nib.load(path).header
-    except Exception:  # nibabel's readers fail in many ways; saying which is the scan reader's job
-        return False
-    return isinstance(header, nib.Nifti1Header) and DESCRIPTION.encode() in header["descrip"].item()
 
 
 def _shape_and_pose(axes: list[np.ndarray], rng: np.random.Generator) -> torch.Tensor:

@@ -12,7 +12,7 @@ import numpy as np
 
 from admri.files import atomic_path, write_text
 from admri.preprocessing.prepared import Job, PreparedScan
-from admri.scans import Volume, scan_stem
+from admri.scans import PHANTOM_MARK, Volume, is_phantom, scan_stem
 
 THUMBNAIL_FOLDER = "qc_thumbnails"
 _MAKER = "admri"
@@ -51,7 +51,8 @@ class Outputs:
             write_text(self.affine, "".join(" ".join(f"{x:.6f}" for x in row) + "\n" for row in scan.affine))
             # Last, because its stamp marks the scan as done.
             volume = Volume(scan.load(), scan.job.preprocessing.grid.affine)
-            volume.save(self.image, description=" ".join(_stamp(scan.job)), dtype=np.uint16)
+            words = _stamp(scan.job) + [PHANTOM_MARK] * is_phantom(scan.job.location)
+            volume.save(self.image, description=" ".join(words), dtype=np.uint16)
         elif scan.job.cached() and stamp_of(self.image):
             # It passed once, and quality control now rejects it. A scan that merely cannot be read has no
             # verdict in the cache, and keeps an output that may be the only good copy.
@@ -85,7 +86,8 @@ def plan_outputs(jobs: Sequence[Job], names: Mapping[Path, Path], folder: Path) 
 def stamp_of(image: Path) -> list[str]:
     """Return the stamp in the header of an image that admri wrote, and [] for any other file or none."""
     with suppress(Exception):  # whatever is wrong with the file, it is not a finished output
-        words = nib.Nifti1Image.from_filename(image).header["descrip"].item().decode().split()
+        description = nib.Nifti1Image.from_filename(image).header["descrip"].item().decode()
+        words = description.removesuffix(PHANTOM_MARK).split()
         if len(words) == 4 and words[0] == _MAKER:
             return words
     return []
