@@ -6,7 +6,11 @@ from pathlib import Path
 from admri.catalogue import find_config, installed_bundles
 from admri.options import describe_options
 
-_CONFIGS = {"train": "train", "evaluate": "evaluate", "predict": "inference"}
+_CONFIGS = {
+    **dict.fromkeys(("train", "crossval", "search", "scaling"), "train"),
+    "evaluate": "evaluate",
+    "predict": "inference",
+}
 
 
 def list_bundles() -> None:

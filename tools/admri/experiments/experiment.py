@@ -2,7 +2,6 @@
 
 import gc
 import shutil
-import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -13,13 +12,12 @@ from filelock import FileLock
 from monai.bundle import ConfigWorkflow
 
 from admri.catalogue import find_config
-from admri.console import explain
 from admri.errors import InputError
 from admri.files import write_csv, write_json
-from admri.options import LOCAL_OPTIONS, OPTIONS, required
+from admri.options import LOCAL_OPTIONS, required
 from admri.workflows import TrainingCohort
-from admri.workflows.config_text import protect, unprotect
-from admri.workflows.launch import run_config
+from admri.workflows.config_text import unprotect
+from admri.workflows.launch import open_config, run_config
 from admri.workflows.participants import cohort_digest
 from admri.workflows.run_folder import RunFolder
 from admri.workflows.trained import read_json
@@ -50,20 +48,7 @@ class Experiment:
 
     def workflow(self, changes: Mapping[str, Any]) -> ConfigWorkflow:
         """Return the train config, ready to run, with `changes` to its options."""
-        overrides = {
-            name: protect(str(value) if isinstance(value, Path) else value) if name in OPTIONS else value
-            for name, value in {**self.options, **changes}.items()
-        }
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "parsing config_file")
-            workflow = ConfigWorkflow(str(self.config_file), workflow_type="train", **overrides)
-        try:
-            workflow.initialize()
-        except RuntimeError as error:  # MONAI wraps whatever a config raises
-            if message := explain(error):
-                raise InputError(message) from None
-            raise
-        return workflow
+        return open_config(self.config_file, {**self.options, **changes})
 
     def claim_folder(self, scans: pd.DataFrame, *, command: str, **design: Any) -> None:
         """Record what the results depend on, or refuse a folder whose results depend on something else.

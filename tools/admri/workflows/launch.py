@@ -3,13 +3,13 @@
 import inspect
 import logging
 import sys
-import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
-from monai.bundle import ConfigWorkflow, run
+from monai.bundle import ConfigWorkflow
 
 from admri.console import set_up_console
 from admri.errors import InputError, suggest
@@ -59,22 +59,36 @@ def running_workflow() -> ConfigWorkflow:
     raise InputError("Run this config with `python -m monai.bundle run` or monai.bundle.create_workflow.")
 
 
-def run_config(config_file: Path, options: Mapping[str, Any]) -> None:
-    """Do what `python -m monai.bundle run` does, in this process."""
+def open_config(config_file: Path, options: Mapping[str, Any]) -> ConfigWorkflow:
+    """Return a config's workflow with its options checked, ready to run."""
     values = {name: str(value) if isinstance(value, Path) else value for name, value in options.items()}
     overrides = {name: protect(value) if name in OPTIONS else value for name, value in values.items()}
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "parsing config_file")
-        try:
-            run(config_file=str(config_file), **overrides)
-        except RuntimeError as error:
-            # MONAI wraps whatever a config raises.
-            cause: BaseException = error
-            while cause.__cause__ and not isinstance(cause, InputError):
-                cause = cause.__cause__
-            if isinstance(cause, InputError):
-                raise cause from None
-            raise
+    with _unwrapped_errors():
+        workflow = ConfigWorkflow(str(config_file), **overrides)
+        workflow.initialize()
+    return workflow
+
+
+def run_config(config_file: Path, options: Mapping[str, Any]) -> None:
+    """Do what `python -m monai.bundle run` does, in this process."""
+    workflow = open_config(config_file, options)
+    with _unwrapped_errors():
+        workflow.run()
+        workflow.finalize()
+
+
+@contextmanager
+def _unwrapped_errors() -> Iterator[None]:
+    """MONAI wraps whatever a config raises. Raise a user's mistake as itself."""
+    try:
+        yield
+    except RuntimeError as error:
+        cause: BaseException = error
+        while cause.__cause__ and not isinstance(cause, InputError):
+            cause = cause.__cause__
+        if isinstance(cause, InputError):
+            raise cause from None
+        raise
 
 
 def _unknown_ids(config: Mapping[str, Any], run_id: str) -> list[str]:
