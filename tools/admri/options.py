@@ -100,6 +100,7 @@ OPTIONS = {
     ),
     "epochs": Option(_COUNT, "Passes over the training scans."),
     "batch_size": Option(_COUNT, "Scans in one step."),
+    "select_by": Option(_one_of("auc", "loss"), "The validation measure that chooses the epoch."),
     "learning_rate": Option(_POSITIVE, "The rate after the warm-up."),
     "weight_decay": Option(_NOT_NEGATIVE, "The optimiser's weight decay."),
     "warmup_epochs": Option(_COUNT_OR_ZERO, "Epochs over which the rate rises."),

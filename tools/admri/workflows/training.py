@@ -31,6 +31,7 @@ def trainer(
     optimizer: torch.optim.Optimizer | None = None,
     schedule: Callable[[float], float] = lambda time: 1.0,
     fit: Callable[[Any, Any], None] | None = None,
+    select_by: str = "auc",
     augmentation: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] | None = None,
     train_handlers: Sequence[Any] | None = None,
 ) -> SupervisedTrainer:
@@ -42,6 +43,7 @@ def trainer(
         fit: Is given the network and the training dataset before the first epoch, to set what is not
             learned by gradient.
         validator: Runs after each epoch, and chooses the weights and the threshold.
+        select_by: The validation measure that chooses the epoch: "auc" or "loss".
         augmentation: Changes a batch of scans and labels, on the device.
         train_handlers: Further MONAI or Ignite handlers.
     """
@@ -68,7 +70,9 @@ def trainer(
     )
     groups = optimizer.param_groups if optimizer else []
     rates = [group["lr"] for group in groups]
-    run = TrainingRun(engine, validator, cohort, source=SourceBundle.running(), output_dir=output_dir)
+    run = TrainingRun(
+        engine, validator, cohort, source=SourceBundle.running(), output_dir=output_dir, select_by=select_by
+    )
     engine.add_event_handler(Events.STARTED, run.start)
     attach_progress(engine, batches, "Epoch {epoch}/{epochs}")
 

@@ -38,12 +38,14 @@ class TrainingRun:
         *,
         source: SourceBundle,
         output_dir: str | None,
+        select_by: str,
     ) -> None:
         self.engine = engine
         self.validator = validator
         self.cohort = cohort
         self.source = source
         self.output_dir = output_dir
+        self.select_by = select_by
         self.history: list[dict[str, Any]] = []
         self.best: dict[str, Any] = {}
         self.loss_sum: torch.Tensor | float = 0.0
@@ -103,8 +105,7 @@ class TrainingRun:
             "learning_rate": max(group["lr"] for group in optimizer.param_groups) if optimizer else 0.0,
         }
         self.history.append(row)
-        # A small validation set often ties on AUC.
-        is_best = row is max(self.history, key=lambda r: (r["validation_auc"], -r["validation_loss"]))
+        is_best = row is max(self.history, key=self._merit)
         weights = weights_of(self.engine.network)
         if is_best:
             self.best = {"epoch": state.epoch, "metrics": metrics, "weights": weights}
@@ -135,6 +136,10 @@ class TrainingRun:
     def abort(self, error: BaseException) -> None:
         self.resources.close()
         raise error
+
+    def _merit(self, row: dict[str, Any]) -> tuple[float, float]:
+        # The loss also breaks the ties in AUC that a small validation set is full of.
+        return row["validation_auc"] if self.select_by == "auc" else 0.0, -row["validation_loss"]
 
     def _resume(self, checkpoint: dict[str, Any]) -> None:
         self.engine.network.load_state_dict(checkpoint["network"])
