@@ -105,6 +105,13 @@ def test_a_bids_session_has_its_own_diagnosis(download):
     ]
 
 
+def test_the_users_table_decides_and_the_data_sets_own_fills_its_gaps(download, tmp_path):
+    download.add(*(f"sub-0{n}/anat/sub-0{n}_T1w.nii" for n in (1, 2)))
+    download.write("participants.tsv", "participant_id,diagnosis,sex\nsub-01,CN,F\nsub-02,CN,M\n")
+    (tmp_path / "mine.csv").write_text("participant_id,diagnosis\n01,AD\n")
+    assert download.kept("diagnosis", "sex", labels=tmp_path / "mine.csv") == [("AD", "F")]
+
+
 def test_two_bids_data_sets_are_not_merged(download):
     download.add(*(f"{study}/sub-01/anat/sub-01_T1w.nii" for study in "ab"))
     download.write("a/participants.tsv", "participant_id,sex\nsub-01,F\n")

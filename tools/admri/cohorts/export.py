@@ -42,10 +42,13 @@ def export_cohort(
             f"with the columns image, subject and {settings.label_column} as --labels."
         )
     summary = summarise(imported)
-    left_out = output.with_name(f"{output.stem}_excluded.csv")
-    files: dict[Path, _Table] = {left_out: (["image", "subject", "reason", "detail"], imported.excluded())}
-    if imported.kept:
-        # Training must accept what is written here.
+    if not imported.kept:
+        examples = {row["reason"]: row for row in imported.excluded()}.values()
+        reasons = "".join(f"\n  {row['image']}: {explain_exclusion(row)}" for row in examples)
+        raise InputError(f"No scan is kept. {summary}\n\nFor example:{reasons}")
+    columns = imported.columns()
+    # Paths and splits that people typed can be wrong in ways that training would refuse.
+    if "split" in columns or not imported.is_listed:
         check_table(
             imported.table(),
             table_path=output,
@@ -54,17 +57,13 @@ def export_cohort(
             classes=settings.classes,
             min_classes=1,
         )
-        rows = [row | {"image": _as_plain_text(row["image"])} for row in imported.rows()]
-        files = {output: (imported.columns(), rows)} | files
+    left_out = output.with_name(f"{output.stem}_excluded.csv")
+    files: dict[Path, _Table] = {
+        output: (columns, [row | {"image": _as_plain_text(row["image"])} for row in imported.rows()]),
+        left_out: (["image", "subject", "reason", "detail"], imported.excluded()),
+    }
     for path, table in files.items():
         _refuse_to_replace(path, table)
-    if not imported.kept:
-        # Nothing is written, or the command could not be repeated once the cause is put right.
-        reasons = "".join(
-            f"\n  {row['image']}: {explain_exclusion(row)}"
-            for row in {row["reason"]: row for row in imported.excluded()}.values()
-        )
-        raise InputError(f"No scan is kept. {summary}\n\nFor example:{reasons}")
     for path, table in files.items():
         write_csv(path, *table)
     return f"{summary}\nWrote {output}. {left_out} lists the excluded scans with their reasons."

@@ -29,6 +29,7 @@ class Imported:
     Attributes:
         title: The source's name.
         splits: The folder of split files that was applied.
+        is_listed: Whether the scans were found in the folder, and not named by a table.
     """
 
     title: str
@@ -36,6 +37,7 @@ class Imported:
     settings: ImportSettings
     scans: list[Scan]
     splits: Path | None
+    is_listed: bool
 
     @cached_property
     def kept(self) -> list[Scan]:
@@ -98,7 +100,8 @@ def import_download(folder: Path, *, labels: Path | None, settings: ImportSettin
     if matches:
         others = set(download.images) - {match.string for match in matches}
         scans += [Scan(image=image, reason=Reason.NOT_T1) for image in others]
-    return Imported(source.title, folder, settings, sorted(scans, key=lambda scan: scan.image), splits)
+    scans.sort(key=lambda scan: scan.image)
+    return Imported(source.title, folder, settings, scans, splits, is_listed=bool(matches))
 
 
 def _choose_source(download: Download) -> tuple[Source, list[re.Match[str]]] | None:
@@ -141,10 +144,10 @@ def _table_problem(source: Source, download: Download) -> str | None:
         remedy = "--task sex (or a sex bundle)" if label == "diagnosis" else "a labels table as --labels"
         return f"{intro}, whose tables have no {label}. Use {remedy}."
     if download.labels and not any(download.fitting(kind, download.given) for kind in source.tables):
-        kinds = "; ".join(str(kind) for kind in source.tables if kind.gives)
+        accepted = "; ".join(str(kind) for kind in source.tables if kind.gives)
         return (
             f"{intro}, but --labels {download.labels} is neither a labels table (columns image, subject, "
-            f"{label}) nor one of these: {kinds}."
+            f"{label}) nor one of these: {accepted}."
         )
     given = {column for kind in source.tables if download.find(kind) for column in kind.gives}
     if label in given or (

@@ -29,7 +29,11 @@ logger = logging.getLogger(__name__)
 _OPTIONAL = ("session", "age", "sex", "site", "split", "orientation")
 COLUMNS = ("image", "path", "subject", "person", "label", *_OPTIONAL)
 
-_PARSERS = {"age": parse_age, "sex": parse_sex, "orientation": parse_orientation}
+_PARSERS: dict[str, Callable[[str], object]] = {
+    "age": parse_age,
+    "sex": parse_sex,
+    "orientation": parse_orientation,
+}
 _BIDS_NAMES = {"subject": "participant_id", "session": "session_id", "sex": "gender"}
 
 

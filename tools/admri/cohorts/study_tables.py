@@ -77,7 +77,7 @@ class Table:
 
     def __iter__(self) -> Iterator[Any]:
         """Yield each row as a named tuple of text, by role."""
-        return map(self.kind.row._make, zip(*self.cells.values(), strict=True))
+        return map(self.kind.row, *self.cells.values())
 
     def days(self, role: str, *, known: Mapping[str, int] | None = None) -> dict[str, int]:
         """Return the day of each date in a column. `known` holds those that other evidence gives."""

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 import unicodedata
 import zipfile
@@ -88,9 +89,9 @@ def column_key(name: str) -> str:
 
 def _read_bytes(path: Path, *, most: int | None = None) -> bytes:
     try:
-        if most is None:
-            _check_size(path, path.stat().st_size)
         with path.open("rb") as file:
+            if most is None:
+                _check_size(path, os.fstat(file.fileno()).st_size)
             return file.read(most)
     except OSError as error:
         raise InputError(f"Cannot read the table {path}: {error.strerror}.") from error

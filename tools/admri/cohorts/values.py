@@ -29,6 +29,7 @@ _AGE = re.compile(rf"({_NUMBER})(?:\s*[-–]\s*({_NUMBER}))?\s*\+?\s*(?:y|yrs?|y
 _OLDEST_AGE = 125
 
 
+@lru_cache(maxsize=4096)
 def is_blank(cell: str) -> bool:
     """Tell whether a cell is empty or holds a mark for "not known", such as BIDS's `n/a`."""
     return fold(cell) in _BLANKS
@@ -55,6 +56,7 @@ def parse_split(cell: str) -> str | None:
     return _SPLITS.get(category_key(cell))
 
 
+@lru_cache(maxsize=4096)
 def parse_diagnosis(cell: str, meaning: str) -> str:
     """Return "CN" or "AD" if a cell or its `meaning` in a sidecar says so, "" if blank, or else the cell."""
     for text in (cell, meaning):

@@ -2,8 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
 
 from admri.cohorts.download import Download
+from admri.cohorts.people import person_key
 from admri.cohorts.problems import a_few
 from admri.cohorts.records import Scan, Visit
 from admri.cohorts.sources import Matches, Records, Source
@@ -51,15 +55,27 @@ def read(download: Download, matches: Matches) -> Records:
         )
         for match in matches
     ]
-    visits = [visit for table in download.tables(PEOPLE) for visit in _visits(table)]
-    # The user's own table of sessions stands in for the data set's.
-    if not any(visit.occasion and visit.diagnosis for visit in visits):
+    given, own = (
+        [visit for path in download.fitting(PEOPLE, paths) for visit in _visits(download.read(path, PEOPLE))]
+        for paths in (download.given, [path for path in download.own if path not in download.given])
+    )
+    # ClinicaDL's labels are the sessions' diagnoses after cleaning, so they stand in for those.
+    if not any(visit.occasion and visit.diagnosis for visit in given + own):
         for file in download.table_files:
             if (match := _SESSIONS_FILE.search(file)) and file[: match.start()] == (matches[0]["root"] or ""):
-                visits += _visits(download.read(download.folder / file, _SESSIONS), subject=match[1])
-    return scans, visits
+                own += _visits(download.read(download.folder / file, _SESSIONS), subject=match[1])
+    return scans, _completed(given, own) if given else own
 
 
+def _completed(given: list[Visit], own: list[Visit]) -> list[Visit]:
+    """The user's table says who takes part, and the data set's own add only the columns that it lacks."""
+    people = {person_key(visit.subject) for visit in given}
+    blanks: dict[str, Any] = {"diagnosis": "", "sex": "", "age": None, "site": "", "split": ""}
+    hidden = {name: blank for name, blank in blanks.items() if any(getattr(visit, name) for visit in given)}
+    return given + [replace(visit, **hidden) for visit in own if person_key(visit.subject) in people]
+
+
+@lru_cache(maxsize=4096)
 def _occasion(session: str) -> str:
     """Clinica wrote ses-M06 before it wrote ses-M006, and spreadsheets drop zeros."""
     return re.sub(r"(?<!\d)0+(?=\d)", "", category_key(session).removeprefix("ses-"))
