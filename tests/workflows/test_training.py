@@ -61,10 +61,13 @@ def test_splits_and_curves_are_saved(study, trained):
     )
 
 
-def test_weights_calibration_and_threshold_come_from_the_best_validation_epoch(study, tmp_path):
-    bundle = study.train(tmp_path / "run", epochs=4, learning_rate=0.03)
+@pytest.mark.parametrize("select_by", ["auc", "loss"])
+def test_weights_calibration_and_threshold_come_from_the_best_validation_epoch(study, tmp_path, select_by):
+    bundle = study.train(tmp_path / "run", epochs=4, learning_rate=0.03, select_by=select_by)
     saved = record(bundle)
     best = max(saved["history"], key=lambda row: (row["validation_auc"], -row["validation_loss"]))
+    if select_by == "loss":
+        best = min(saved["history"], key=lambda row: row["validation_loss"])
     assert saved["best_epoch"] == best["epoch"]
 
     scores = {
