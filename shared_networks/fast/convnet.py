@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from shared_networks.fast.first_block import pool_first_block
 from shared_networks.fast.pooling import pool_with_moments
-from shared_networks.fast.winograd import winograd_convolution
+from shared_networks.fast.winograd import winograd_convolution, winograd_pool
 
 # Below this many voxels, transforming the weights costs more than Winograd's algorithm saves.
 _WINOGRAD_VOXELS = 4096
@@ -57,9 +57,9 @@ def _run_block(block: Any, maps: list[_Map]) -> list[_Map]:
     for (volume, mean, variance), plan in zip(pooled, plans, strict=True):
         slope = plan.select(norm.weight * sign) * torch.rsqrt(variance + norm.eps)
         # LeakyReLU commutes with dropout's factor, which is never negative.
-        normed = torch.addcmul(
-            (plan.select(norm.bias) - mean * slope) * plan.factor, volume, slope * plan.factor
-        )
+        offset = (plan.select(norm.bias) - mean * slope) * plan.factor
+        in_place = not torch.is_grad_enabled() and volume.dtype == slope.dtype
+        normed = torch.addcmul(offset, volume, slope * plan.factor, out=volume if in_place else None)
         outputs.append(_Map(F.leaky_relu_(normed, block.activation.negative_slope), plan))
     return outputs
 
@@ -88,7 +88,9 @@ def _pool(block: Any, source: _Map, outputs: _Channels, sign: Tensor) -> _Pooled
         return pool_first_block(volume[..., 0], weight)
     is_large = volume.shape[:3].numel() >= _WINOGRAD_VOXELS
     if volume.is_cpu and is_large and not torch.is_autocast_enabled("cpu"):
-        return pool_with_moments(winograd_convolution(volume, weight))
+        if torch.is_grad_enabled():
+            return pool_with_moments(winograd_convolution(volume, weight))
+        return winograd_pool(volume, weight)
     return pool_with_moments(F.conv3d(volume[None].movedim(-1, 1), weight, padding=1)[0].movedim(0, -1))
 
 

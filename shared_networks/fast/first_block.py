@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from shared_networks.fast.tiles import CELL, slabs, tiles_of
+from shared_networks.fast.tiles import CELL, Scratch, slabs, tiles_of
 
 TAPS = 27
-_CELLS_IN_CACHE = 768
+_CELLS_IN_CACHE = 512
 
 
 def pool_first_block(scan: Tensor, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -58,7 +58,7 @@ def _patch_sums(part: Tensor) -> tuple[Tensor, Tensor]:
     sums = part.new_zeros(voxels, dtype=torch.float64)
     gram = part.new_zeros(voxels, voxels, dtype=torch.float64)
     # Autograd would fill a whole volume of zeros for each slab.
-    for slab in [...] if part.requires_grad else slabs(tiles, cells_on_cpu=4096):
+    for slab in [...] if part.requires_grad else slabs(tiles, cells_on_cpu=2048):
         columns = tiles[slab].permute(3, 4, 5, 0, 1, 2).reshape(voxels, -1).double()
         sums += columns.sum(1)
         gram.addmm_(columns, columns.T)
@@ -76,10 +76,10 @@ def _windows(tile: Tensor) -> Tensor:
     return tile.unfold(0, 3, 1).unfold(1, 3, 1).unfold(2, 3, 1)
 
 
-def _patches(tiles: Tensor) -> Tensor:
+def _patches(tiles: Tensor, scratch: Scratch) -> Tensor:
     """Lay tiles out as (tap, position in the cell × cell). With cells last, the big copy moves long runs."""
     columns = tiles.permute(3, 4, 5, 0, 1, 2).contiguous().flatten(3)
-    return _windows(columns).permute(4, 5, 6, 0, 1, 2, 3).reshape(TAPS, -1)
+    return scratch.copy_of(_windows(columns).permute(4, 5, 6, 0, 1, 2, 3)).view(TAPS, -1)
 
 
 class _PooledConvolution(torch.autograd.Function):
@@ -87,11 +87,13 @@ class _PooledConvolution(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, tiles: Tensor, kernels: Tensor, keep_winners: bool) -> Tensor:
-        channels = len(kernels)
+        channels, columns = len(kernels), kernels.T.contiguous()
         pooled = tiles.new_empty(*tiles.shape[:3], channels)
         winners = torch.empty_like(pooled, dtype=torch.uint8) if keep_winners else None
+        for_patches, for_outputs = Scratch(tiles), Scratch(tiles)
         for slab in slabs(tiles, cells_on_cpu=_CELLS_IN_CACHE):
-            outputs = (_patches(tiles[slab]).T @ kernels.T).view(CELL**3, -1, channels)
+            patches = _patches(tiles[slab], for_patches)
+            outputs = for_outputs.product(patches.T, columns).view(CELL**3, -1, channels)
             if winners is None:
                 torch.amax(outputs, 0, out=pooled[slab].view(-1, channels))
             else:
@@ -108,11 +110,12 @@ class _PooledConvolution(torch.autograd.Function):
         tile_gradient = tiles.new_empty(tiles.shape) if ctx.needs_input_grad[0] else None
         channels = gradient.shape[-1]
         total = gradient.new_zeros(TAPS, channels)
+        for_patches, for_spread = Scratch(tiles), Scratch(tiles)
         for slab in slabs(tiles, cells_on_cpu=_CELLS_IN_CACHE):
             cells = gradient[slab].reshape(1, -1, channels)
-            spread = cells.new_zeros(CELL**3, *cells.shape[1:])
+            spread = for_spread.empty(CELL**3, *cells.shape[1:]).zero_()
             spread.scatter_(0, winners[slab].view_as(cells).long(), cells)
-            total.addmm_(_patches(tiles[slab]), spread.view(-1, channels))
+            total.addmm_(_patches(tiles[slab], for_patches), spread.view(-1, channels))
             if tile_gradient is not None:
                 tile_gradient[slab] = _fold(spread @ kernels, tiles[slab])
         return tile_gradient, total.T, None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import torch
 from torch import Tensor
 
 CELL = 3
@@ -23,3 +24,21 @@ def slabs(tiles: Tensor, *, cells_on_cpu: int) -> Iterator[tuple[slice, slice]]:
     for plane in range(0, deep, planes):
         for row in range(0, high, rows):
             yield slice(plane, plane + planes), slice(row, row + rows)
+
+
+class Scratch:
+    """Memory that every slab reuses. The allocator would return it to the system and fault it in again."""
+
+    def __init__(self, like: Tensor) -> None:
+        self._memory = like.new_empty(0)
+
+    def empty(self, *shape: int) -> Tensor:
+        return self._memory.resize_(shape)
+
+    def copy_of(self, tensor: Tensor) -> Tensor:
+        return self.empty(*tensor.shape).copy_(tensor)
+
+    def product(self, left: Tensor, right: Tensor) -> Tensor:
+        """Return `left @ right`, where either may be a batch of matrices."""
+        batch = left.shape[:-2] or right.shape[:-2]
+        return torch.matmul(left, right, out=self.empty(*batch, left.shape[-2], right.shape[-1]))

@@ -12,10 +12,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from shared_networks.fast.tiles import CELL, TILE, slabs
+from shared_networks.fast.tiles import CELL, TILE, Scratch, slabs
 
 _POINTS = (0.0, 1.0, -1.0, 2.0)  # and infinity
 _CELLS_IN_CACHE = 160
+
+_Slab = tuple[int, slice]  # a plane of cells, and some of its rows
 
 
 def winograd_convolution(volume: Tensor, weight: Tensor) -> Tensor:
@@ -23,11 +25,36 @@ def winograd_convolution(volume: Tensor, weight: Tensor) -> Tensor:
     return _Convolution.apply(volume, weight)
 
 
+def winograd_pool(volume: Tensor, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return `pool_with_moments` of the convolution, without gradients and without storing it.
+
+    A cell is the pool's window, so each slab is reduced while it is in the cache.
+    """
+    shape, channels = volume.shape[:3], len(weight)
+    pooled = volume.new_empty(*(_whole_cells(size) // CELL for size in shape), channels)
+    sums = volume.new_zeros(2, channels, dtype=torch.float64)
+    for (plane, rows), outputs in _output_cells(volume, weight):
+        pooled[plane, rows] = outputs.flatten(0, 2).amax(0)
+        # The last cell on an axis may reach past the volume.
+        bottom = (rows.start + outputs.shape[3]) * CELL
+        outputs[shape[0] - plane * CELL :] = 0
+        outputs[:, shape[1] - bottom + CELL :, :, -1] = 0
+        outputs[:, :, (shape[2] - 1) % CELL + 1 :, :, -1] = 0
+        voxels = outputs.view(CELL**3, -1)
+        sums[0] += voxels.sum(0).view(-1, channels).sum(0)
+        sums[1] += voxels.square_().sum(0).view(-1, channels).sum(0)
+    mean, mean_square = sums / shape.numel()
+    variance = (mean_square - mean.square()).clamp_min(0)
+    deep, high, wide = (size // CELL for size in shape)
+    return pooled[:deep, :high, :wide], mean.to(volume.dtype), variance.to(volume.dtype)
+
+
 class _Transforms(NamedTuple):
     depth: Tensor  # (5, 5), for a tile's first axis
     plane: Tensor  # (25, 25), for its other two
     kernel: Tensor  # (125, 27)
-    output: Tensor  # (27, 125)
+    output_depth: Tensor  # (3, 5)
+    output_plane: Tensor  # (9, 25)
 
 
 @cache
@@ -40,8 +67,13 @@ def _transforms(dtype: torch.dtype) -> _Transforms:
 
     tile = torch.linalg.inv(evaluation(TILE)).T.contiguous()
     line = evaluation(CELL)
-    cube = torch.kron(line, torch.kron(line, line))
-    return _Transforms(*(m.to(dtype).contiguous() for m in (tile, torch.kron(tile, tile), cube, cube.T)))
+    square = torch.kron(line, line)
+    matrices = (tile, torch.kron(tile, tile), torch.kron(line, square), line.T, square.T)
+    return _Transforms(*(matrix.to(dtype).contiguous() for matrix in matrices))
+
+
+def _whole_cells(size: int) -> int:
+    return size + -size % CELL
 
 
 def _cells(volume: Tensor) -> Tensor:
@@ -49,34 +81,43 @@ def _cells(volume: Tensor) -> Tensor:
     return volume.unfold(0, CELL, CELL).unfold(1, CELL, CELL).unfold(2, CELL, CELL)
 
 
-def _transformed_tiles(volume: Tensor, cells: Tensor) -> Iterator[tuple[tuple[int, slice], Tensor]]:
-    """Yield the index of each slab of `cells`, and its input tiles as (125, cells, C) in Winograd's basis."""
+def _transformed_tiles(volume: Tensor) -> Iterator[tuple[_Slab, Tensor]]:
+    """Yield each slab of cells, and its input tiles as (125, cells, C) in Winograd's basis."""
     transforms = _transforms(volume.dtype)
-    channels = volume.shape[-1]
-    depth, height, width = volume.shape[:3]
-    planes = volume.new_zeros(TILE, cells.shape[1] * CELL + 2, cells.shape[2] * CELL + 2, channels)
-    tiles = planes.unfold(1, TILE, CELL).unfold(2, TILE, CELL).permute(0, 4, 5, 1, 2, 3)
-    for plane in range(len(cells)):
+    depth, height, width, channels = volume.shape
+    planes = volume.new_zeros(TILE, _whole_cells(height) + 2, _whole_cells(width) + 2, channels)
+    tiles = planes.unfold(1, TILE, CELL).unfold(2, TILE, CELL)
+    first_pass, second_pass = Scratch(volume), Scratch(volume)
+    for plane, top in enumerate(range(-1, depth - 1, CELL)):
         # Leaving out the transform's columns for the planes beyond the volume pads it with zeros.
-        top = plane * CELL - 1
         first, last = max(top, 0), min(top + TILE, depth)
-        mixed = transforms.depth[:, first - top : last - top] @ volume[first:last].flatten(1)
+        mixed = first_pass.product(
+            transforms.depth[:, first - top : last - top], volume[first:last].flatten(1)
+        )
         planes[:, 1 : height + 1, 1 : width + 1] = mixed.view(TILE, height, width, channels)
-        for _, rows in slabs(cells[:1], cells_on_cpu=_CELLS_IN_CACHE):
-            gathered = tiles[:, :, :, rows].reshape(TILE, TILE**2, -1)
-            yield (plane, rows), (transforms.plane @ gathered).view(TILE**3, -1, channels)
+        for _, rows in slabs(tiles[:1], cells_on_cpu=_CELLS_IN_CACHE):
+            gathered = first_pass.copy_of(tiles[:, rows].permute(0, 4, 5, 1, 2, 3)).view(TILE, TILE**2, -1)
+            yield (plane, rows), second_pass.product(transforms.plane, gathered).view(TILE**3, -1, channels)
 
 
-def _convolve(volume: Tensor, weight: Tensor) -> Tensor:
+def _output_cells(volume: Tensor, weight: Tensor) -> Iterator[tuple[_Slab, Tensor]]:
+    """Yield each slab of cells, and its output as (3, 3, 3, cells high, cells wide, C)."""
     transforms = _transforms(volume.dtype)
     outputs, inputs = weight.shape[:2]
     kernels = (transforms.kernel @ weight.permute(2, 3, 4, 1, 0).reshape(27, -1)).view(-1, inputs, outputs)
+    shape = (CELL, CELL, CELL, -1, _whole_cells(volume.shape[2]) // CELL, outputs)
+    first_pass, second_pass = Scratch(volume), Scratch(volume)
+    for slab, tiles in _transformed_tiles(volume):
+        products = first_pass.product(tiles, kernels).view(TILE, TILE**2, -1)
+        planes = second_pass.product(transforms.output_plane, products).view(TILE, -1)
+        yield slab, first_pass.product(transforms.output_depth, planes).view(shape)
+
+
+def _convolve(volume: Tensor, weight: Tensor) -> Tensor:
     depth, height, width = volume.shape[:3]
-    result = volume.new_empty(*(size + -size % CELL for size in (depth, height, width)), outputs)
-    cells = _cells(result)
-    for slab, tiles in _transformed_tiles(volume, cells):
-        target = cells[slab].permute(3, 4, 5, 0, 1, 2)
-        target.copy_((transforms.output @ torch.bmm(tiles, kernels).flatten(1)).view(target.shape))
+    result = volume.new_empty(*map(_whole_cells, (depth, height, width)), len(weight))
+    for slab, outputs in _output_cells(volume, weight):
+        _cells(result)[slab].permute(3, 4, 5, 0, 1, 2).copy_(outputs)
     return result[:depth, :height, :width]
 
 
@@ -86,9 +127,10 @@ def _weight_gradient(volume: Tensor, gradient: Tensor) -> Tensor:
     total = volume.new_zeros(TILE**3, inputs, outputs)
     depth, height, width = gradient.shape[:3]
     cells = _cells(F.pad(gradient, (0, 0, 0, -width % CELL, 0, -height % CELL, 0, -depth % CELL)))
-    for slab, tiles in _transformed_tiles(volume, cells):
-        spread = transforms.output.T @ cells[slab].permute(3, 4, 5, 0, 1, 2).reshape(CELL**3, -1)
-        total.baddbmm_(tiles.mT, spread.view(TILE**3, -1, outputs))
+    gathered, spread = Scratch(volume), Scratch(volume)
+    for slab, tiles in _transformed_tiles(volume):
+        columns = gathered.copy_of(cells[slab].permute(3, 4, 5, 0, 1, 2)).view(CELL**3, -1)
+        total.baddbmm_(tiles.mT, spread.product(transforms.kernel, columns).view(TILE**3, -1, outputs))
     return (transforms.kernel.T @ total.flatten(1)).view(3, 3, 3, inputs, outputs).permute(4, 3, 0, 1, 2)
 
 

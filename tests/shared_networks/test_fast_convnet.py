@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from shared_networks import ConvNet3D4
 from shared_networks.fast.first_block import pool_first_block
 from shared_networks.fast.pooling import pool_with_moments
-from shared_networks.fast.winograd import winograd_convolution
+from shared_networks.fast.winograd import winograd_convolution, winograd_pool
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 shapes = st.tuples(*[st.integers(3, 14)] * 3)
@@ -60,6 +60,10 @@ def test_winograd(shape):
     torch.manual_seed(0)
     inputs = [randn(*shape, 3).requires_grad_(), randn(5, 3, 3, 3, 3).requires_grad_()]
     assert_same_function((winograd_convolution(*inputs),), (convolve(*inputs),), inputs)
+    with torch.no_grad():
+        torch.testing.assert_close(
+            winograd_pool(*inputs), pool_and_moments(convolve(*inputs)), rtol=1e-9, atol=1e-9
+        )
 
 
 def awkward_case(size=(83, 91, 85), channels=(12, 20, 24, 40), batch=2, **options):
@@ -105,6 +109,13 @@ def test_whole_network_in_float64(case, device):
     network, scans, expected = case
     actual = logits_and_gradients(copy.deepcopy(network).double().to(device), scans.double().to(device))
     assert max(relative_errors(actual, expected)) < 1e-9
+
+
+def test_whole_network_without_gradients(case):
+    network, scans, expected = case
+    with torch.no_grad():
+        torch.manual_seed(1)
+        assert relative_errors([network(scans).double()], expected[:1])[0] < 1e-4
 
 
 def test_whole_network_in_float32(case):

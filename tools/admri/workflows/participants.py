@@ -90,7 +90,7 @@ def _match(
 ) -> tuple[set[str], set[str]]:
     scans = [scan for scan in run.scans if scan["split"] in splits]
     by_content = set(cohort["person"][cohort["digest"].isin({scan["digest"] for scan in scans})])
-    copies = same_heads(list(cohort["fingerprint"]), [scan.get("fingerprint", "") for scan in scans])
+    copies = same_heads(list(cohort["fingerprint"]), [scan["fingerprint"] for scan in scans])
     by_content.update(cohort["person"].iloc[[at for at, _ in copies]])
     by_id = set(cohort["person"]) & {scan["person"] for scan in scans}
     shares_a_scan = cohort["digest"].isin({scan["digest"] for scan in run.scans}).any()
