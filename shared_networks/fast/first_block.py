@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from shared_networks.fast.tiles import CELL, Scratch, slabs, tiles_of
 
 TAPS = 27
-_CELLS_IN_CACHE = 512
+_CELLS_IN_CACHE = 640
 
 
 def pool_first_block(scan: Tensor, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -76,10 +76,14 @@ def _windows(tile: Tensor) -> Tensor:
     return tile.unfold(0, 3, 1).unfold(1, 3, 1).unfold(2, 3, 1)
 
 
-def _patches(tiles: Tensor, scratch: Scratch) -> Tensor:
-    """Lay tiles out as (tap, position in the cell × cell). With cells last, the big copy moves long runs."""
-    columns = tiles.permute(3, 4, 5, 0, 1, 2).contiguous().flatten(3)
-    return scratch.copy_of(_windows(columns).permute(4, 5, 6, 0, 1, 2, 3)).view(TAPS, -1)
+def _patches(rows: Tensor, scratch: Scratch) -> Tensor:
+    """Lay rows of tiles out as (row, tap, position in the cell × cell).
+
+    With cells last, the big copy moves long runs. With rows first, each thread keeps to its own rows from
+    one operation to the next, and so to its own cache.
+    """
+    windows = _windows(rows.permute(0, 2, 3, 4, 1).contiguous().movedim(0, 3))
+    return scratch.copy_of(windows.permute(3, 5, 6, 7, 0, 1, 2, 4)).view(len(rows), TAPS, -1)
 
 
 class _PooledConvolution(torch.autograd.Function):
@@ -87,19 +91,17 @@ class _PooledConvolution(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, tiles: Tensor, kernels: Tensor, keep_winners: bool) -> Tensor:
-        channels, columns = len(kernels), kernels.T.contiguous()
-        pooled = tiles.new_empty(*tiles.shape[:3], channels)
+        row, columns = (tiles.shape[2], len(kernels)), kernels.T.contiguous()
+        pooled = tiles.new_empty(*tiles.shape[:2], *row)
         winners = torch.empty_like(pooled, dtype=torch.uint8) if keep_winners else None
         for_patches, for_outputs = Scratch(tiles), Scratch(tiles)
         for slab in slabs(tiles, cells_on_cpu=_CELLS_IN_CACHE):
-            patches = _patches(tiles[slab], for_patches)
-            outputs = for_outputs.product(patches.T, columns).view(CELL**3, -1, channels)
+            patches = _patches(tiles[slab].flatten(0, 1), for_patches)
+            outputs = for_outputs.product(patches.mT, columns).view(-1, CELL**3, *row)
             if winners is None:
-                torch.amax(outputs, 0, out=pooled[slab].view(-1, channels))
+                torch.amax(outputs, 1, out=pooled[slab].view(-1, *row))
             else:
-                _max_over_positions(
-                    outputs, pooled[slab].view(-1, channels), winners[slab].view(-1, channels)
-                )
+                _max_over_positions(outputs, pooled[slab].view(-1, *row), winners[slab].view(-1, *row))
         ctx.save_for_backward(tiles, kernels, winners)
         return pooled
 
@@ -108,33 +110,33 @@ class _PooledConvolution(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None]:
         tiles, kernels, winners = ctx.saved_tensors
         tile_gradient = tiles.new_empty(tiles.shape) if ctx.needs_input_grad[0] else None
-        channels = gradient.shape[-1]
-        total = gradient.new_zeros(TAPS, channels)
+        row = gradient.shape[2:]
+        total = gradient.new_zeros(TAPS, len(kernels))
         for_patches, for_spread = Scratch(tiles), Scratch(tiles)
         for slab in slabs(tiles, cells_on_cpu=_CELLS_IN_CACHE):
-            cells = gradient[slab].reshape(1, -1, channels)
-            spread = for_spread.empty(CELL**3, *cells.shape[1:]).zero_()
-            spread.scatter_(0, winners[slab].view_as(cells).long(), cells)
-            total.addmm_(_patches(tiles[slab], for_patches), spread.view(-1, channels))
+            rows, cells = tiles[slab].flatten(0, 1), gradient[slab].reshape(-1, 1, *row)
+            spread = for_spread.empty(len(rows), CELL**3, *row).zero_()
+            spread.scatter_(1, winners[slab].view_as(cells).long(), cells)
+            total += (_patches(rows, for_patches) @ spread.flatten(1, 2)).sum(0)
             if tile_gradient is not None:
                 tile_gradient[slab] = _fold(spread @ kernels, tiles[slab])
         return tile_gradient, total.T, None
 
 
 def _fold(patches: Tensor, tiles: Tensor) -> Tensor:
-    """Add values laid out as (position in the cell, cell, tap) into the shape of `tiles`."""
-    columns = patches.new_zeros(tiles.shape[3:].numel(), patches.shape[1])
-    return columns.index_add_(0, _taps(tiles).flatten(), patches.mT.flatten(0, 1)).T.reshape(tiles.shape)
+    """Add values laid out as (row, position in the cell, cell, tap) into the shape of `tiles`."""
+    values = patches.permute(1, 3, 0, 2).reshape(CELL**3 * TAPS, -1)
+    columns = values.new_zeros(tiles.shape[3:].numel(), values.shape[1])
+    return columns.index_add_(0, _taps(tiles).flatten(), values).T.reshape(tiles.shape)
 
 
 def _max_over_positions(outputs: Tensor, maxima: Tensor, winners: Tensor) -> None:
     if outputs.is_cpu:
         # Tensor.max is scalar code on a CPU, while the channels-last pool is vectorised.
-        cells = outputs.shape[1]
-        values, indices = F.max_pool2d(outputs[None].permute(0, 3, 1, 2), (CELL**3, 1), return_indices=True)
-        values = values[0, :, 0].T
-        positions = indices[0, :, 0].T.add(0.5).div_(cells)  # the cast to bytes rounds down
+        values, indices = F.max_pool2d(outputs.movedim(3, 1), (CELL**3, 1), return_indices=True)
+        values = values[:, :, 0].mT
+        positions = indices[:, :, 0].mT.add(0.5).div_(outputs.shape[2])  # the cast to bytes rounds down
     else:
-        values, positions = outputs.max(0)
+        values, positions = outputs.max(1)
     maxima.copy_(values)
     winners.copy_(positions)
