@@ -177,7 +177,7 @@ def test_class_names_stay_text(study, tmp_path):
     rows = [{"group #": names[row["diagnosis"]], **row} for row in study.rows]
     options = {"label_column": "group #", "classes": "it's #1,=a@b", "epochs": 1}
     bundle = study.train(tmp_path / "run #1", labels=study.write(tmp_path / "labels.csv", rows), **options)
-    scored = study.evaluate(bundle, tmp_path / "out", labels=tmp_path / "labels.csv")
+    scored = study.evaluate(bundle, tmp_path / "out", labels=bundle.parent / "splits.csv")
     assert {row["label"] for row in scored} == {"it's #1", "'=a@b"}
 
 

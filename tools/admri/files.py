@@ -43,5 +43,10 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, An
         table.writerows([_as_cell(row.get(column)) for column in columns] for row in rows)
 
 
+def from_cell(cell: str) -> str:
+    """Return the text that `write_csv` was given for a cell."""
+    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(_FORMULA_STARTS) else cell
+
+
 def _as_cell(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

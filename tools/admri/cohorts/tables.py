@@ -17,6 +17,7 @@ from charset_normalizer import from_bytes
 from python_calamine import CalamineError, CalamineWorkbook
 
 from admri.errors import InputError
+from admri.files import from_cell
 
 MAX_BYTES = 200_000_000
 MAX_ROWS = 600_000  # UK Biobank lists 502,000 people
@@ -210,6 +211,7 @@ def _as_columns(path: Path, rows: Rows, names: dict[str, str]) -> tuple[dict[str
         if name:
             positions.setdefault(name, position)
     cells = {
-        name: [row[at] if at < len(row) else "" for row in body.values()] for name, at in positions.items()
+        name: [from_cell(row[at]) if at < len(row) else "" for row in body.values()]
+        for name, at in positions.items()
     }
     return cells, list(body)

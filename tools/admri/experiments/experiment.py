@@ -22,8 +22,6 @@ from admri.workflows.participants import cohort_digest
 from admri.workflows.run_folder import RunFolder
 from admri.workflows.trained import read_json
 
-_DESCRIPTIVE_COLUMNS = ("session", "age", "sex", "site", "orientation")
-
 
 class Experiment:
     """A bundle with its training options, which are checked at once.
@@ -82,13 +80,8 @@ class Experiment:
 
     def write_labels(self, path: Path, scans: pd.DataFrame) -> Path:
         """Write scans with their splits as a labels table, and return its path."""
-        cohort = self.cohort
-        table = scans.astype(object)
-        table[cohort.label_column] = [cohort.classes[label] for label in table["label"]]
-        known = [name for name in _DESCRIPTIVE_COLUMNS if table[name].notna().any()]
-        columns = list(dict.fromkeys(["image", "subject", cohort.label_column, *known, "split"]))
-        rows = table[columns].where(table.notna(), None).to_dict("records")
-        write_csv(path, columns, ({name: _readable(cell) for name, cell in row.items()} for row in rows))
+        columns, rows = self.cohort.as_table(scans)
+        write_csv(path, [*columns, "split"], rows)
         return path
 
     def train_and_test(self, run: Path, scans: pd.DataFrame) -> dict[str, Any]:
@@ -108,8 +101,3 @@ class Experiment:
             options = {name: value for name, value in self.options.items() if name in local}
             run_config(evaluation, options | {"labels": labels, "output_dir": run / "test"})
         return read_json(run / "test/metrics.json")
-
-
-def _readable(cell: Any) -> Any:
-    """Guard text like the class -1 from spreadsheets with a space, which reading drops, not an apostrophe."""
-    return f" {cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@")) else cell

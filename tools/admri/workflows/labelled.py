@@ -4,6 +4,7 @@ import logging
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from tqdm import tqdm
@@ -20,6 +21,7 @@ from admri.workflows.data import ScanReader
 logger = logging.getLogger(__name__)
 
 _EXAMPLES = 5
+_DETAILS = ("session", "age", "sex", "site", "orientation")
 
 
 class CohortReader(ScanReader):
@@ -84,6 +86,14 @@ class LabelledCohort:
 
     def by_class(self, labels: pd.Series) -> dict[str, int]:
         return {name: int((labels == label).sum()) for label, name in enumerate(self.classes)}
+
+    def as_table(self, scans: pd.DataFrame) -> tuple[list[str], list[dict[str, Any]]]:
+        """Return the columns, up to `split`, and the rows of a labels table that reads back as `scans`."""
+        table = scans.astype(object)
+        table[self.label_column] = [self.classes[label] for label in table["label"]]
+        known = [name for name in _DETAILS if table[name].notna().any()]
+        columns = list(dict.fromkeys(["image", "subject", self.label_column, *known]))
+        return columns, table.where(table.notna(), None).to_dict("records")
 
     def usable(self, scans: pd.DataFrame) -> pd.DataFrame:
         """Return the scans that passed preprocessing, and say which did not."""

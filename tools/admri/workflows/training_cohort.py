@@ -19,8 +19,6 @@ from admri.workflows.trained import TrainedBundle
 
 logger = logging.getLogger(__name__)
 
-_DETAILS = ("session", "age", "sex", "site", "orientation")
-
 
 @dataclass(kw_only=True)
 class TrainingCohort(LabelledCohort):
@@ -73,11 +71,7 @@ class TrainingCohort(LabelledCohort):
 
     def save_tables(self, folder: Path) -> None:
         """Write the splits as a labels table, and the excluded scans with their reasons."""
-        table = self.prepared.assign(split=self.scans["split"]).astype(object)
-        table[self.label_column] = [self.classes[label] for label in table["label"]]
-        rows = table.where(table.notna(), None).to_dict("records")
-        known = [name for name in _DETAILS if table[name].notna().any()]
-        columns = list(dict.fromkeys(["image", "subject", self.label_column, *known]))
+        columns, rows = self.as_table(self.prepared.assign(split=self.scans["split"]))
         write_csv(folder / "splits.csv", [*columns, "split"], (row for row in rows if row["split"]))
         excluded = [row for row in rows if not row["split"]]
         excluded += [row | {"message": explain_exclusion(row)} for row in self.left_out]
