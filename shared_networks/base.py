@@ -27,7 +27,7 @@ class Classifier(nn.Module):
         if len(input_size) != 3 or min(input_size) < smallest:
             raise SettingsError(
                 f"{type(self).__name__} needs three axes of at least {smallest} voxels, "
-                f"got {tuple(input_size)}."
+                f"got {tuple(input_size)}. Use a smaller voxel_size."
             )
         self.input_size = [int(size) for size in input_size]
         self.fast = fast

@@ -62,6 +62,8 @@ def test_help_lists_a_bundles_options(call):
         (["train", "nit_sx"], "Did you mean nit_sex?"),
         (["train", "nit_sex", "--epoch", "3"], "Did you mean --epochs?"),
         (["demo", "--output", "x"], "Did you mean --output_dir?"),
+        (["train", "nit_sex", "--output_dir", "--epochs", "1"], "--output_dir has no value"),
+        (["train", "nit_sex", "--optimizer", "sgd"], "--optimizer is a part of the config"),
         (["predict", "nit_sex"], "missing a required argument: 'dataset_dir'"),
     ],
 )

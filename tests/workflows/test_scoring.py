@@ -120,8 +120,29 @@ def test_other_weights_are_refused(study, trained_copy, tmp_path, change, messag
 def test_options_that_would_change_the_answer_are_refused(study, trained, tmp_path):
     with pytest.raises(InputError, match="the second class is the positive one"):
         study.predict(trained, tmp_path, classes="AD,CN")
+    with pytest.raises(InputError, match="trained with CN,AD"):
+        study.predict(trained, tmp_path, classes="F,M")
+    with pytest.raises(InputError, match=r"--dropout is 0\.1, but the bundle was trained with 0\.4"):
+        study.predict(trained, tmp_path, dropout=0.1)
+    with pytest.raises(InputError, match="evaluation uses the bundle's own"):
+        study.evaluate(trained, tmp_path, threshold=0.9)
     with pytest.raises(InputError, match=r"trained with voxel_size 2\.0, but it is 1\.9"):
         study.predict(trained, tmp_path, voxel_size=1.9)
+
+
+def test_outputs_replace_no_other_result_and_stay_out_of_the_bundle(study, trained_copy, tmp_path):
+    (tmp_path / "metrics.json").touch()
+    (tmp_path / "experiment.json").touch()
+    for command in (study.predict, study.evaluate):
+        with pytest.raises(InputError, match="holds another result"):
+            command(trained_copy, tmp_path)
+        with pytest.raises(InputError, match="inside the bundle"):
+            command(trained_copy, trained_copy / "out")
+
+
+def test_a_linked_scan_keeps_its_own_name(study, trained, tmp_path):
+    (link := tmp_path / "sub-07_T1w.nii.gz").symlink_to(study.folder / study.rows[0]["image"])
+    assert study.predict(trained, tmp_path, dataset_dir=link)[0]["image"] == link.name
 
 
 def test_a_newer_bundle_format_asks_for_an_upgrade(study, trained_copy, tmp_path):

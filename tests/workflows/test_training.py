@@ -40,7 +40,7 @@ def test_configs_carry_the_overrides(trained):
 
 
 def test_an_override_inside_the_network_is_carried_too(study, tmp_path):
-    bundle = study.train(tmp_path / "run", epochs=1, **{"network_def::embedding_size": 5})
+    bundle = study.train(tmp_path / "run", epochs=1, **{"network_def::embedding_size": "5"})
     assert weights(bundle)["head.weight"].shape == (2, 5)
     assert len(study.predict(bundle, tmp_path, dataset_dir=study.folder / study.rows[0]["image"])) == 1
 
@@ -135,6 +135,13 @@ def test_a_finished_run_is_left_alone(study, trained, tmp_path, notes):
     with pytest.raises(InputError, match="never overwritten"):
         study.train(run)
     assert (run / "bundle/models/model.pt").stat().st_mtime_ns == written
+
+
+def test_a_users_own_tables_are_not_replaced(study, tmp_path):
+    (tmp_path / "splits.csv").write_text("mine")
+    with pytest.raises(InputError, match=r"splits\.csv is not from a run"):
+        study.train(tmp_path)
+    assert (tmp_path / "splits.csv").read_text() == "mine"
 
 
 def test_two_runs_cannot_share_a_folder(study, tmp_path):

@@ -28,6 +28,8 @@ def explain(error: BaseException | None) -> str | None:
             return "Interrupted. The same command goes on from the last finished scan or epoch."
         if isinstance(error, MemoryError) or kind == "OutOfMemoryError":
             return "Out of memory. Lower --batch_size or --workers."
+        if isinstance(error, TypeError) and "unexpected keyword argument" in str(error):
+            return f"{error}. Check the config, and any option with :: in its name."
         if isinstance(error, OSError) and error.strerror:
             return f"{error.strerror}: {error.filename}" if error.filename else f"{error.strerror}."
         error = error.__cause__

@@ -70,7 +70,13 @@ def _matching(expected: str, pattern: str, convert: Callable[[str], str] = str) 
     return Kind(expected, read, is_text=True)
 
 
-_PATH = _matching("a path", r".+", lambda text: str(Path(text).expanduser().resolve()))
+def _absolute(text: str) -> str:
+    """Resolve a path, but keep the name of a linked file, which in a DataLad tree is the only useful one."""
+    path = Path(text).expanduser()
+    return str(path.parent.resolve() / path.name if path.is_file() else path.resolve())
+
+
+_PATH = _matching("a path", r".+", _absolute)
 # MONAI would evaluate such a name wherever a trained bundle states it.
 _NAME = _matching("a name that does not start with $, @ or %", r"[^$@%].*")
 _COUNT = _number("a whole number from 1", lambda n: n >= 1, whole=True)

@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+from itertools import pairwise
 from pkgutil import resolve_name
 
 import fire
@@ -10,6 +11,7 @@ from admri import __version__
 from admri.cli import bundles
 from admri.console import set_up_console
 from admri.errors import InputError, suggest
+from admri.options import OPTIONS
 
 COMMANDS = {
     "demo": "admri.cli.demo:demo",
@@ -59,6 +61,10 @@ def _overview() -> str:
 
 def _call(name: str, words: list[str]) -> None:
     """Check the arguments first: fire would run a command, and only then complain of a mistyped option."""
+    for word, following in pairwise([*words, "--"]):
+        option = OPTIONS.get(word.removeprefix("--")) if word.startswith("--") else None
+        if option and option.kind.is_text and following.startswith("--"):
+            raise InputError(f"{word} has no value. It must be {option.kind.expected}.")
     command = resolve_name(COMMANDS[name])
     signature = inspect.signature(command)
 

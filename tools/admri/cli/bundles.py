@@ -10,6 +10,7 @@ _CONFIGS = {
     **dict.fromkeys(("train", "crossval", "search", "scaling"), "train"),
     "evaluate": "evaluate",
     "predict": "inference",
+    "explain": "inference",
 }
 
 

@@ -25,6 +25,7 @@ class Study:
         synthetic_scans: Whether the scored scans are phantoms.
         overlap_checked: Whether the scored people were compared with the people used in training.
         excluded: Scans that failed preprocessing or quality control, by class name.
+        unlabelled: Scans of a download that got no label, by reason.
         history: For each epoch: epoch, train_loss, validation_loss, validation_auc and learning_rate.
         best_epoch: The epoch whose weights were kept.
         training_counts: People in the training study, by split and then by class name.
@@ -43,6 +44,7 @@ class Study:
     synthetic_scans: bool
     overlap_checked: bool
     excluded: Mapping[str, int] = field(default_factory=dict)
+    unlabelled: Mapping[str, int] = field(default_factory=dict)
     history: Sequence[Mapping[str, Any]] = ()
     best_epoch: int | None = None
     training_counts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)

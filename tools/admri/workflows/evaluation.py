@@ -1,6 +1,7 @@
 """Evaluate a trained bundle on people whom it has not seen."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -66,7 +67,8 @@ class EvaluationCohort(LabelledCohort):
             subjects = sorted(set(scans["subject"][scans["person"].isin(seen)]))
             raise InputError(
                 f"The model, or one that it was fine-tuned from, was trained or validated on {len(seen)} of "
-                f"these people: {a_few(subjects, most=20)}. Remove them from the test set."
+                f"these people: {a_few(subjects, most=20)}. Remove them from the test set, or, for the "
+                "training cohort, pass the run's splits.csv as --labels."
             )
         elif (
             cohort_digest(scans["digest"][scans["status"] == "ok"]) == self.model.bundle.record.cohort_sha256
@@ -103,7 +105,13 @@ def evaluator(
 
     def start() -> None:
         model.load()
-        required("output_dir", output_dir)
+        model.check_classes(may_rename=True)
+        model.output_folder(output_dir, other_result="experiment.json")
+        if model.threshold != (stored := model.bundle.record.threshold):
+            raise InputError(
+                f"--threshold is {model.threshold}, but evaluation uses the bundle's own, {stored:.3g}, "
+                "which was chosen without the test people. Leave the option out."
+            )
 
     def finish(engine: SupervisedEvaluator, logits: Tensor, labels: Tensor) -> None:
         folder = required("output_dir", output_dir)
@@ -125,6 +133,7 @@ def evaluator(
             synthetic_scans=any(map(is_phantom, scans["path"])),
             overlap_checked=overlap_checked,
             excluded=cohort.by_class(scans["label"][~is_scored]),
+            unlabelled=Counter(row["reason"] for row in cohort.left_out),
             history=record.history,
             best_epoch=record.best_epoch,
             training_counts=record.people,

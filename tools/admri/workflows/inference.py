@@ -65,7 +65,8 @@ def predictor(
 
     def start() -> None:
         model.load()
-        required("output_dir", output_dir)
+        model.check_classes(may_rename=False)
+        model.output_folder(output_dir, other_result="metrics.json")
 
     def finish(engine: SupervisedEvaluator, logits: Tensor, labels: Tensor) -> None:
         path = required("output_dir", output_dir) / "predictions.csv"

@@ -9,13 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from fire.parser import DefaultParseValue
 from monai.bundle import ConfigWorkflow
 
 from admri.console import set_up_console
 from admri.errors import InputError, suggest
 from admri.options import OPTIONS, describe_options, read_option
 from admri.workflows.config_text import is_computed, protect, references, unprotect
+from admri.workflows.trained import RECORD_FILE, read_json
 
+_COMPONENTS = ("optimizer", "schedule", "loss", "network", "model", "recipe", "dataset", "cohort")
 _READ_BY_MONAI = {"_meta_", "imports", "save_execute_config"}
 
 
@@ -42,10 +45,11 @@ def check_options() -> None:
                 config[name] = protect(read_option(name, typed.get(name, unprotect(config[name]))))
             except InputError as error:
                 problems.append(str(error))
-    if problems:
+    root = _bundle_root(workflow, unprotect(config["bundle_root"]))
+    if problems := problems or _changes_to_trained_network(config, Path(root)):
         raise InputError("\n".join(problems))
     _check_device(config["device"])
-    config["bundle_root"] = protect(_bundle_root(workflow, unprotect(config["bundle_root"])))
+    config["bundle_root"] = protect(root)
     workflow.parser.parse(reset=True)
 
 
@@ -62,7 +66,7 @@ def running_workflow() -> ConfigWorkflow:
 def open_config(config_file: Path, options: Mapping[str, Any]) -> ConfigWorkflow:
     """Return a config's workflow with its options checked, ready to run."""
     values = {name: str(value) if isinstance(value, Path) else value for name, value in options.items()}
-    overrides = {name: protect(value) if name in OPTIONS else value for name, value in values.items()}
+    overrides = {name: protect(value) if name in OPTIONS else _typed(value) for name, value in values.items()}
     with _unwrapped_errors():
         workflow = ConfigWorkflow(str(config_file), **overrides)
         workflow.initialize()
@@ -75,6 +79,11 @@ def run_config(config_file: Path, options: Mapping[str, Any]) -> None:
     with _unwrapped_errors():
         workflow.run()
         workflow.finalize()
+
+
+def _typed(value: Any) -> Any:
+    """Read text for an id that is no option of ours as MONAI's command line would."""
+    return DefaultParseValue(value) if isinstance(value, str) else value
 
 
 @contextmanager
@@ -95,6 +104,10 @@ def _unknown_ids(config: Mapping[str, Any], run_id: str) -> list[str]:
     """Name the plain values that nothing in the config reads, and a run id that would do nothing."""
     used = references(dict(config)) | {"bundle_root"}
     options = [name for name in config if name in used and not isinstance(config[name], dict)]
+    if replaced := [name for name in _COMPONENTS if name in config and not is_computed(config[name])]:
+        return [
+            f"--{name} is a part of the config, not an option. --help lists the options." for name in replaced
+        ]
     problems = [
         f"Unknown option --{name}." + (suggest(name, options, prefix="--") or " --help lists the options.")
         for name, value in config.items()
@@ -104,6 +117,18 @@ def _unknown_ids(config: Mapping[str, Any], run_id: str) -> list[str]:
         runnable = [name for name in ("training", "evaluation", "inference") if name in config]
         problems.append(f"This config has no step named {run_id!r}. Use `run {' '.join(runnable)}`.")
     return problems
+
+
+def _changes_to_trained_network(config: Mapping[str, Any], root: Path) -> list[str]:
+    """Some options change a network's scores, although its weights still fit."""
+    if config.get("threshold") is None or not (root / RECORD_FILE).is_file():
+        return []
+    trained = read_json(root / RECORD_FILE).get("options", {})
+    return [
+        f"--{name} is {config[name]}, but the bundle was trained with {trained[name]}. Leave the option out."
+        for name in sorted(references(config["network_def"]) & trained.keys())
+        if config[name] != trained[name]
+    ]
 
 
 def _typed_text() -> dict[str, str]:

@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 from admri.errors import InputError
 from admri.workflows.weights import load_tensors, save_tensors
 
+_TABLES = ("splits.csv", "excluded.csv", "history.csv", "participants.json")
 _ANOTHER_FOLDER = "Give another --output_dir for a new run."
 
 
@@ -23,7 +24,7 @@ class RunFolder:
         self._lock = FileLock(path / ".lock")
 
     def lock(self) -> None:
-        self.path.mkdir(parents=True, exist_ok=True)
+        self._checkpoint.parent.mkdir(parents=True, exist_ok=True)
         try:
             self._lock.acquire(blocking=False)
         except Timeout:
@@ -37,6 +38,12 @@ class RunFolder:
             return dict(load_tensors(self._checkpoint, remedy=_ANOTHER_FOLDER))
         if self.bundle.exists():
             raise InputError(f"{self.bundle} exists, and is never overwritten. {_ANOTHER_FOLDER}")
+        # A run makes the checkpoints' folder before it writes anything else.
+        if not self._checkpoint.parent.exists():
+            for path in filter(Path.exists, (self.path / name for name in _TABLES)):
+                raise InputError(
+                    f"{path} is not from a run, and training would replace it. {_ANOTHER_FOLDER}"
+                )
         return None
 
     def save_checkpoint(self, checkpoint: Mapping[str, Any]) -> None:

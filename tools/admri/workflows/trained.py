@@ -10,9 +10,10 @@ from typing import Any
 from torch import nn
 
 from admri import __version__
+from admri.cohorts.values import parse_sex
 from admri.errors import InputError
 from admri.evaluation.calibration import Calibration
-from admri.options import LOCAL_OPTIONS
+from admri.options import LOCAL_OPTIONS, required
 from admri.preprocessing import Preprocessing
 from admri.workflows.weights import Weights, digest, load_tensors, misfit
 
@@ -129,12 +130,28 @@ class TrainedModel:
     def load(self) -> None:
         remedy = "Use the bundle's own configs and weights, without options that change them."
         self.network.load_state_dict(self.bundle.weights_for(self.network, self.preprocessing, remedy=remedy))
+
+    def check_classes(self, *, may_rename: bool) -> None:
+        """Refuse class names that would give a score another meaning. Another cohort may spell them anew."""
         trained = self.bundle.record.classes
-        if any(
-            name.casefold() == other.casefold()
-            for name, other in zip(self.classes, trained[::-1], strict=True)
-        ):
+        given, own = (
+            [parse_sex(name) or name.casefold() for name in names] for names in (self.classes, trained)
+        )
+        if given[0] == own[1] or given[1] == own[0] or (given != own and not may_rename):
             raise InputError(
                 f"--classes is {','.join(self.classes)}, but the bundle was trained with "
-                f"{','.join(trained)}. Keep that order: the second class is the positive one."
+                f"{','.join(trained)}. Keep those, in that order: the second class is the positive one."
             )
+
+    def output_folder(self, output_dir: str | None, *, other_result: str) -> Path:
+        """Return the folder to write to, unless it holds the file `other_result` or is in the bundle."""
+        folder = required("output_dir", output_dir)
+        if folder.is_file():
+            problem = "is a file"
+        elif folder.is_relative_to(self.bundle.root):
+            problem = "is inside the bundle, which must name no participant"
+        elif (folder / other_result).exists():
+            problem = f"holds another result ({other_result}), whose predictions would be replaced"
+        else:
+            return folder
+        raise InputError(f"--output_dir {folder} {problem}. Give another folder.")

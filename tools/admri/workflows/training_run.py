@@ -74,7 +74,8 @@ class TrainingRun:
         if checkpoint := self.folder.load_checkpoint():
             self.folder.refuse_changes(checkpoint["settings"], self.settings)
             self._resume(checkpoint)
-        self.cohort.save_tables(self.folder.path)
+        else:
+            self.cohort.save_tables(self.folder.path)
         self._announce()
         self.board = self.resources.enter_context(
             SummaryWriter(str(self.folder.logs), purge_step=len(self.history) + 1)
@@ -129,7 +130,14 @@ class TrainingRun:
         logger.info("Kept epoch %d. The trained bundle is %s", self.best["epoch"], self.folder.bundle)
         if "test" in self.cohort.people():
             words = ["admri", "evaluate", self.folder.bundle, "--dataset_dir", self.cohort.folder]
-            words += ["--labels", self.cohort.labels] if self.cohort.labels else []
+            reader = self.cohort.reader
+            given = {
+                "labels": self.cohort.labels,
+                "orientation": reader.orientation,
+                "cache_dir": reader.cache_dir,
+            }
+            words += [word for name, value in given.items() if value for word in (f"--{name}", value)]
+            words += [] if reader.preprocessing.quality_control else ["--quality_control", "false"]
             words += ["--output_dir", self.folder.path / "test"]
             logger.info("To test it: %s", shlex.join(map(str, words)))
 
@@ -193,7 +201,7 @@ class TrainingRun:
             confounds=asdict(confounds) if confounds else None,
             synthetic=cohort.is_synthetic(),
             preprocessing=recipe_settings(cohort.reader.preprocessing),
-            options=self.source.options,
+            options=self.source.options | {"quality_control": cohort.reader.preprocessing.quality_control},
             weights_sha256=digest(self.best["weights"]),
             cohort_sha256=cohort_digest(cohort.scans["digest"]),
             parent={"name": parent.record.name, "weights_sha256": parent.record.weights_sha256}
