@@ -37,13 +37,15 @@ class CohortReader(ScanReader):
         for row, message in failures.items():
             prepared.at[row, "scan"] = replace(prepared.at[row, "scan"], message=message)
             prepared.at[row, "message"] = message
-        scans = tqdm(prepared["scan"], "Fingerprints", unit="scan", leave=False, delay=2)
+        scans = tqdm(prepared["scan"], "Fingerprints", unit="scan", leave=False, delay=2, disable=None)
         return prepared.assign(fingerprint=list(map(_fingerprint, scans)))
 
     def _unpack(self, cohort: pd.DataFrame) -> tuple[pd.DataFrame, dict[Hashable, str]]:
         """A scan that cannot be unpacked keeps its path, and so fails alone like any missing file."""
         paths, failures, cache = [], {}, cache_folder(self.cache_dir)
-        for row, path in tqdm(cohort["path"].items(), "Unpacking", len(cohort), leave=False, delay=2):
+        for row, path in tqdm(
+            cohort["path"].items(), "Unpacking", len(cohort), leave=False, delay=2, disable=None
+        ):
             try:
                 paths.append(unpacked(path, cache=cache))
             except InputError as error:
