@@ -30,7 +30,7 @@ def youden_threshold(labels: ArrayLike, probabilities: ArrayLike) -> float:
     positives, negatives = sweep.true_positives[-1], sweep.false_positives[-1]
     sensitivity = sweep.true_positives * negatives
     specificity = (negatives - sweep.false_positives) * positives
-    worst_first = np.lexsort(
-        (upper - lower, -np.abs(sensitivity - specificity), sensitivity + specificity, has_room)
-    )
+    # Calibrating on very few scans makes gaps that are equally wide but for rounding, which must not decide.
+    width = (upper - lower).round(6)
+    worst_first = np.lexsort((width, -np.abs(sensitivity - specificity), sensitivity + specificity, has_room))
     return float(middle[worst_first[-1]])
