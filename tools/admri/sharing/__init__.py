@@ -1,0 +1,1 @@
+"""Pack, publish, fetch and export trained bundles."""
