@@ -1,0 +1,62 @@
+"""What earlier versions of admri stored must keep opening. Each folder in stored/ says how it was made."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from admri.catalogue import find_config
+from admri.workflows.launch import run_config
+
+MACHINE = {"device": "cpu", "amp": False, "workers": 1, "quality_control": False}
+TRAINING = {
+    "voxel_size": 2,
+    "channels": "2,2,2,4",
+    "dropout": 0.1,
+    "epochs": 2,
+    "warmup_epochs": 1,
+    "learning_rate": 0.0003,
+    "validation_size": 2,
+    "test_size": 2,
+}
+# Registration rounds differently on other processors. The stored scores span 0.03.
+TOLERANCE = 1e-3
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(Path(__file__).with_name("stored") / "format_1", tmp_path / "stored")
+
+
+def run(stored, bundle, config, output_dir, **options):
+    paths = {"dataset_dir": stored / "cohort", "output_dir": output_dir}
+    run_config(find_config(bundle, config), paths | MACHINE | options)
+
+
+def scores(folder):
+    return pd.read_csv(folder / "predictions.csv", index_col="image")[["probability", "prediction"]]
+
+
+def test_a_bundle_gives_its_recorded_scores(stored, tmp_path):
+    run(stored, stored / "finished/bundle", "inference", tmp_path)
+    pd.testing.assert_frame_equal(scores(tmp_path), scores(stored), atol=TOLERANCE)
+
+
+def test_a_finished_run_still_knows_whom_it_held_out(stored, tmp_path):
+    run(stored, stored / "finished/bundle", "evaluate", tmp_path)
+    held_out = pd.read_csv(stored / "finished/splits.csv").query("split == 'test'")["image"]
+    pd.testing.assert_frame_equal(scores(tmp_path), scores(stored).loc[held_out], atol=TOLERANCE)
+
+
+def test_a_bundle_can_be_fine_tuned(stored, tmp_path):
+    parent = stored / "finished/bundle"
+    run(stored, "convnet3d4_ad", "train", tmp_path / "run", **TRAINING | {"epochs": 1}, pretrained=parent)
+    assert (tmp_path / "run/bundle/models/model.pt").is_file()
+
+
+def test_a_stopped_run_resumes_with_todays_bundle_and_ends_as_it_would_have(stored, tmp_path, capfd):
+    run(stored, "convnet3d4_ad", "train", stored / "stopped", **TRAINING)
+    assert "after epoch 1 of 2" in capfd.readouterr().err
+    run(stored, stored / "stopped/bundle", "inference", tmp_path)
+    pd.testing.assert_frame_equal(scores(tmp_path), scores(stored), atol=TOLERANCE)
