@@ -20,8 +20,8 @@ TRAINING = {
     "validation_size": 2,
     "test_size": 2,
 }
-# Registration rounds differently on other processors. The stored scores span 0.03.
-TOLERANCE = 1e-3
+# With other vector instructions, registration moved a score by 0.0014. The stored scores span 0.03.
+TOLERANCE = 4e-3
 
 
 @pytest.fixture
