@@ -18,6 +18,7 @@ COMMANDS = {
     "cohort": "admri.cli.cohort:cohort",
     "preprocess": "admri.cli.preprocess:preprocess",
     "bundles": "admri.cli.bundles:list_bundles",
+    "copy": "admri.cli.copying:copy",
     "train": "admri.cli.bundles:train",
     "evaluate": "admri.cli.bundles:evaluate",
     "predict": "admri.cli.bundles:predict",
@@ -26,7 +27,14 @@ COMMANDS = {
     "crossval": "admri.cli.experiments:crossval",
     "search": "admri.cli.experiments:search",
     "scaling": "admri.cli.experiments:scaling",
+    "pack": "admri.cli.sharing:pack",
+    "publish": "admri.cli.sharing:publish",
+    "versions": "admri.cli.sharing:versions",
+    "fetch": "admri.cli.sharing:fetch",
+    "verify": "admri.cli.sharing:verify",
+    "export": "admri.cli.export:export",
 }
+_SWITCH_VALUES = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False}
 
 
 def main() -> None:
@@ -61,12 +69,9 @@ def _overview() -> str:
 
 def _call(name: str, words: list[str]) -> None:
     """Check the arguments first: fire would run a command, and only then complain of a mistyped option."""
-    for word, following in pairwise([*words, "--"]):
-        option = OPTIONS.get(word.removeprefix("--")) if word.startswith("--") else None
-        if option and option.kind.is_text and following.startswith("--"):
-            raise InputError(f"{word} has no value. It must be {option.kind.expected}.")
     command = resolve_name(COMMANDS[name])
     signature = inspect.signature(command)
+    words = [_with_value(word, following, signature) for word, following in pairwise([*words, "--"])]
 
     # As text, or fire would turn the folder 2024_01 into a number.
     @fire.decorators.SetParseFn(str)
@@ -80,6 +85,32 @@ def _call(name: str, words: list[str]) -> None:
             signature.bind(*args, **options)
         except TypeError as error:
             raise InputError(f"{name}: {error}. See `admri {name} --help`.") from None
-        command(*args, **options)
+        command(*args, **{option: _read(option, text, signature) for option, text in options.items()})
 
     fire.Fire(checked, command=words, name=f"admri {name}")
+
+
+def _with_value(word: str, following: str, signature: inspect.Signature) -> str:
+    """Let a switch stand alone anywhere, and refuse any other option without a value."""
+    name = word.removeprefix("--").replace("-", "_")
+    if not word.startswith("--"):
+        return word
+    if _is_switch(name, signature):
+        return word if following.lower() in _SWITCH_VALUES else f"{word}=true"
+    if following.startswith("--") and name in OPTIONS and OPTIONS[name].kind.is_text:
+        raise InputError(f"{word} has no value. It must be {OPTIONS[name].kind.expected}.")
+    if following.startswith("--") and name in signature.parameters:
+        raise InputError(f"{word} has no value. --help describes it.")
+    return word
+
+
+def _read(name: str, text: str, signature: inspect.Signature) -> str | bool:
+    if not _is_switch(name, signature):
+        return text
+    if text.lower() not in _SWITCH_VALUES:
+        raise InputError(f"--{name} must be true or false, or stand alone, but is {text!r}.")
+    return _SWITCH_VALUES[text.lower()]
+
+
+def _is_switch(name: str, signature: inspect.Signature) -> bool:
+    return name in signature.parameters and isinstance(signature.parameters[name].default, bool)

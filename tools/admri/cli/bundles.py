@@ -5,6 +5,7 @@ from pathlib import Path
 
 from admri.catalogue import find_config, installed_bundles
 from admri.options import describe_options
+from admri.sharing.trust import check_trusted
 
 _CONFIGS = {
     **dict.fromkeys(("train", "crossval", "search", "scaling"), "train"),
@@ -12,6 +13,7 @@ _CONFIGS = {
     "predict": "inference",
     "explain": "inference",
 }
+_TRUST_HELP = f"  --{'trust':<20}Run configs that go beyond admri's own, such as your edited copy's."
 
 
 def list_bundles() -> None:
@@ -21,7 +23,7 @@ def list_bundles() -> None:
         print(f"{name}: {folder}\n  {description}")
 
 
-def train(bundle: str, **options: str) -> None:
+def train(bundle: str, *, trust: bool = False, **options: str) -> None:
     """Train a bundle on a labelled folder of raw scans.
 
     admri train BUNDLE --dataset_dir DIR [--labels TABLE] --output_dir RUN [OPTIONS]
@@ -29,27 +31,27 @@ def train(bundle: str, **options: str) -> None:
     BUNDLE is a name from `admri bundles`, or a bundle's folder. The trained bundle is RUN/bundle.
     Repeating the command resumes it.
     """
-    _run(find_config(bundle, _CONFIGS["train"]), options)
+    _run(trusted_config(bundle, "train", trust=trust), options)
 
 
-def evaluate(bundle: str, **options: str) -> None:
+def evaluate(bundle: str, *, trust: bool = False, **options: str) -> None:
     """Test a trained bundle on people whom it has not seen, and write a report.
 
     admri evaluate RUN/bundle --dataset_dir DIR [--labels TABLE] --output_dir OUT [OPTIONS]
 
     Writes OUT/report.html, OUT/metrics.json and OUT/predictions.csv.
     """
-    _run(find_config(bundle, _CONFIGS["evaluate"]), options)
+    _run(trusted_config(bundle, "evaluate", trust=trust), options)
 
 
-def predict(bundle: str, dataset_dir: str, **options: str) -> None:
+def predict(bundle: str, dataset_dir: str, *, trust: bool = False, **options: str) -> None:
     """Score a raw scan, or a folder of them, with a trained bundle.
 
     admri predict RUN/bundle FILE_OR_DIR --output_dir OUT [OPTIONS]
 
     Writes OUT/predictions.csv. If a scan fails, the others are still scored and the exit code is 1.
     """
-    _run(find_config(bundle, _CONFIGS["predict"]), {"dataset_dir": dataset_dir, **options})
+    _run(trusted_config(bundle, "inference", trust=trust), {"dataset_dir": dataset_dir, **options})
 
 
 def options_help(command: str, bundle: str) -> str:
@@ -58,7 +60,16 @@ def options_help(command: str, bundle: str) -> str:
         return ""
     if bundle.startswith("-"):
         return f"\n\n`admri {command} BUNDLE --help` lists a bundle's options."
-    return "\n\n" + describe_options(json.loads(find_config(bundle, _CONFIGS[command]).read_bytes()))
+    config = json.loads(find_config(bundle, _CONFIGS[command]).read_bytes())
+    return f"\n\n{describe_options(config)}\n{_TRUST_HELP}"
+
+
+def trusted_config(bundle: str, config: str, *, trust: bool) -> Path:
+    """Find a config that is safe to run. Nothing in a folder proves who wrote it, so every one is checked."""
+    config_file = find_config(bundle, config)
+    if not trust:
+        check_trusted(config_file.parents[1])
+    return config_file
 
 
 def _run(config_file: Path, options: dict[str, str]) -> None:

@@ -1,9 +1,12 @@
 """`admri crossval`, `admri search` and `admri scaling`."""
 
+from admri.cli.bundles import trusted_config
 from admri.experiments.options import read_count, read_fractions, read_seed
 
 
-def crossval(bundle: str, *, folds: str = "5", fold_seed: str | None = None, **options: str) -> None:
+def crossval(
+    bundle: str, *, folds: str = "5", fold_seed: str | None = None, trust: bool = False, **options: str
+) -> None:
     """Cross-validate a bundle by person, and pool the out-of-fold predictions.
 
     admri crossval BUNDLE --dataset_dir DIR [--labels TABLE] --output_dir OUT [OPTIONS]
@@ -15,12 +18,15 @@ def crossval(bundle: str, *, folds: str = "5", fold_seed: str | None = None, **o
     OUT/predictions.csv. Repeating the command resumes it.
     """
     count, seed = read_count("folds", folds), read_seed("fold_seed", fold_seed)
+    trusted_config(bundle, "train", trust=trust)
     from admri.experiments.crossval import cross_validate
 
     cross_validate(bundle, options, folds=count, fold_seed=seed)
 
 
-def search(bundle: str, *, trials: str | None = None, space: str | None = None, **options: str) -> None:
+def search(
+    bundle: str, *, trials: str | None = None, space: str | None = None, trust: bool = False, **options: str
+) -> None:
     """Search for the training options with the best validation AUC.
 
     admri search BUNDLE --dataset_dir DIR [--labels TABLE] --output_dir OUT [OPTIONS]
@@ -33,13 +39,19 @@ def search(bundle: str, *, trials: str | None = None, space: str | None = None, 
     command resumes it, and running it several times at once shares out the trials.
     """
     count = None if trials is None else read_count("trials", trials)
+    trusted_config(bundle, "train", trust=trust)
     from admri.experiments.search import run_search
 
     run_search(bundle, options, trials=count, space_file=space)
 
 
 def scaling(
-    bundle: str, *, fractions: str = "0.1,0.25,0.5,0.75,1", baseline: str = "radiomics_rf_ad", **options: str
+    bundle: str,
+    *,
+    fractions: str = "0.1,0.25,0.5,0.75,1",
+    baseline: str = "radiomics_rf_ad",
+    trust: bool = False,
+    **options: str,
 ) -> None:
     """Plot test AUC against the number of training people, beside a baseline's.
 
@@ -52,6 +64,9 @@ def scaling(
     OUT/scaling.pdf. Repeating the command resumes it, and may add fractions.
     """
     shares = read_fractions("fractions", fractions)
+    other = None if baseline.lower() == "none" else baseline
+    for model in filter(None, (bundle, other)):
+        trusted_config(model, "train", trust=trust)
     from admri.experiments.scaling import run_scaling
 
-    run_scaling(bundle, options, fractions=shares, baseline=None if baseline.lower() == "none" else baseline)
+    run_scaling(bundle, options, fractions=shares, baseline=other)

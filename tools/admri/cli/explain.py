@@ -3,7 +3,7 @@
 from admri.cli.bundles import predict
 
 
-def explain(bundle: str, dataset_dir: str, **options: str) -> None:
+def explain(bundle: str, dataset_dir: str, *, trust: bool = False, **options: str) -> None:
     """Score raw scans, and map the places on which each score depends.
 
     admri explain RUN/bundle FILE_OR_DIR --output_dir OUT [OPTIONS]
@@ -12,4 +12,4 @@ def explain(bundle: str, dataset_dir: str, **options: str) -> None:
     OUT/saliency gets each scan's map as NIfTI files in template and native space and as a picture, and the
     mean map of all the scans. A map shows what the model uses, not where disease is.
     """
-    predict(bundle, dataset_dir, **{"saliency": "true", **options})
+    predict(bundle, dataset_dir, trust=trust, **{"saliency": "true", **options})

@@ -91,6 +91,10 @@ def check_trusted(bundle: Path, *, name: str | None = None) -> None:
         InputError: It names what goes beyond them.
     """
     if findings := list(_findings(bundle)):
+        # A newer admri may have new targets. Imported here, so that a bundle which passes needs no torch.
+        from admri.workflows.trained import TrainedBundle
+
+        TrainedBundle(bundle).refuse_newer_format()
         more = f"; and {extra} more" if (extra := len(findings) - _FINDINGS_SHOWN) > 0 else ""
         raise InputError(
             f"{name or bundle} goes beyond what admri's own bundles use, so it could run any code: "
@@ -154,11 +158,7 @@ def _in_config(text: str) -> Iterator[str]:
 
 def _in_metadata(text: str) -> Iterator[str]:
     """MONAI makes the metadata part of every config, and runs the imports and macros that it finds there."""
-    metadata = _json_object(text)
-    # Experiments name folders after it.
-    if re.search(r"[/\\:]|^\.", name := str(metadata.get("name"))):
-        yield f"has the path {_shown(name)} as its name"
-    for key, value, _ in _entries(metadata):
+    for key, value, _ in _entries(_json_object(text)):
         if key == "_target_" or _is_evaluated(value):
             yield f"evaluates {_shown(value)}"
 

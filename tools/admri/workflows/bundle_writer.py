@@ -18,6 +18,7 @@ from admri.files import write_json, write_text
 from admri.options import LOCAL_OPTIONS, OPTIONS
 from admri.workflows.config_text import protect, references
 from admri.workflows.launch import running_workflow
+from admri.workflows.tracking import without_tracking
 from admri.workflows.trained import RECORD_FILE, WEIGHTS_FILE, TrainingRecord, read_json
 from admri.workflows.weights import Weights, save_tensors
 
@@ -27,9 +28,15 @@ SYNTHETIC_NOTICE = (
 # What evaluation and inference must share with training.
 _SHARED_IDS = ("network_def", "recipe", "classes", "label_column")
 _SCORING_CONFIGS = ("configs/evaluate.json", "configs/inference.json")
-_UNCHANGED = ("LICENSE", "configs/logging.conf")
-_FILES = ("configs/train.json", "configs/metadata.json", "docs/README.md", *_SCORING_CONFIGS, *_UNCHANGED)
-_CARD_END = "<!-- end of the trained model's summary -->\n"
+UNCHANGED_FILES = ("LICENSE", "configs/logging.conf")
+_FILES = (
+    "configs/train.json",
+    "configs/metadata.json",
+    "docs/README.md",
+    *_SCORING_CONFIGS,
+    *UNCHANGED_FILES,
+)
+CARD_END = "<!-- end of the trained model's summary -->\n"
 
 
 def versions() -> dict[str, str]:
@@ -53,7 +60,8 @@ class SourceBundle:
         if missing := [file for file in _FILES if not (root / file).is_file()]:
             raise InputError(f"The bundle {root} lacks {', '.join(missing)}. Copy a bundle's whole folder.")
         defaults = read_json(root / "configs/train.json")
-        config = copy.deepcopy({name: value for name, value in parser.get().items() if name != "_meta_"})
+        running = {name: value for name, value in parser.get().items() if name != "_meta_"}
+        config = copy.deepcopy(without_tracking(running, own=defaults))
         options = {}
         for name in [name for name in config if name in OPTIONS]:
             if name in LOCAL_OPTIONS:
@@ -79,10 +87,10 @@ class SourceBundle:
                 write_json(folder / file, self._as_trained(read_json(self.root / file), record.threshold))
             metadata = read_json(self.root / "configs/metadata.json")
             write_json(folder / "configs/metadata.json", _trained_metadata(metadata, record, shape))
-            for file in _UNCHANGED:
+            for file in UNCHANGED_FILES:
                 shutil.copyfile(self.root / file, folder / file)
-            manual = (self.root / "docs/README.md").read_text("utf-8").rpartition(_CARD_END)[2]
-            write_text(folder / "docs/README.md", _summary(record) + _CARD_END + manual)
+            manual = (self.root / "docs/README.md").read_text("utf-8").rpartition(CARD_END)[2]
+            write_text(folder / "docs/README.md", _summary(record) + CARD_END + manual)
             write_json(folder / RECORD_FILE, asdict(record))
             save_tensors(folder / WEIGHTS_FILE, weights)
             folder.rename(target)

@@ -72,13 +72,27 @@ class TrainedBundle:
                     f"Train one (`admri train {self.root} --dataset_dir DIR --output_dir RUN`) and use "
                     "RUN/bundle, or fetch a colleague's copy of that folder."
                 )
-        record = read_json(self.root / RECORD_FILE)
-        if record["format_version"] > FORMAT_VERSION:
+        self.refuse_newer_format()
+        try:
+            return TrainingRecord(**read_json(self.root / RECORD_FILE))
+        except TypeError as error:
+            raise InputError(f"{self.root / RECORD_FILE} is not a record of training. {_RESTORE}") from error
+
+    def refuse_newer_format(self) -> None:
+        path = self.root / RECORD_FILE
+        record = read_json(path) if path.is_file() else None
+        number = record.get("format_version") if isinstance(record, dict) else None
+        if isinstance(number, int) and number > FORMAT_VERSION:
             raise InputError(
-                f"{self.root} has bundle format {record['format_version']}, but admri {__version__} reads up "
-                f"to {FORMAT_VERSION}. Upgrade admri."
+                f"{self.root} has bundle format {number}, but admri {__version__} reads up to "
+                f"{FORMAT_VERSION}. Upgrade admri."
             )
-        return TrainingRecord(**record)
+
+    def weights(self) -> Weights:
+        """Return the weights, if they are this bundle's own."""
+        weights = load_tensors(self.root / WEIGHTS_FILE, remedy=_RESTORE)
+        self._refuse_other_weights(weights)
+        return weights
 
     def weights_for(self, network: nn.Module, preprocessing: Preprocessing, *, remedy: str) -> Weights:
         """Return the weights, if they are this bundle's own and suit the network and its input."""
@@ -87,14 +101,19 @@ class TrainedBundle:
         weights = load_tensors(path, remedy=_RESTORE)
         if problem := misfit(weights, network.state_dict()):
             raise InputError(f"{path} does not fit the {type(network).__name__} network: {problem}. {remedy}")
-        if digest(weights) != record.weights_sha256:
-            raise InputError(f"{path} is not the weights that this bundle was trained to. {_RESTORE}")
+        self._refuse_other_weights(weights)
         for name, value in recipe_settings(preprocessing).items():
             if value != (trained := record.preprocessing.get(name, value)):
                 raise InputError(
                     f"{self.root} was trained with {name} {trained}, but it is {value}. {remedy}"
                 )
         return weights
+
+    def _refuse_other_weights(self, weights: Any) -> None:
+        # Only what is no state dict can fail to fit itself.
+        if misfit(weights, weights) or digest(weights) != self.record.weights_sha256:
+            path = self.root / WEIGHTS_FILE
+            raise InputError(f"{path} is not the weights that this bundle was trained to. {_RESTORE}")
 
 
 class TrainedModel:

@@ -1,0 +1,69 @@
+"""Write a packed bundle's model card."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from admri.evaluation import wording
+from admri.evaluation.metrics import METRIC_TITLES
+from admri.files import write_text
+from admri.preprocessing import Preprocessing
+from admri.sharing.release import CARD_FILE, METADATA_FILE, in_order
+from admri.workflows.bundle_writer import CARD_END, SYNTHETIC_NOTICE
+from admri.workflows.trained import TrainingRecord, read_json
+
+# An underscore inside a word is no emphasis.
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~#$]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def write_card(
+    bundle: Path,
+    record: TrainingRecord,
+    *,
+    results: Mapping[str, Any] | None,
+    phantom_score: float,
+    holds_mean_image: bool,
+) -> None:
+    """Describe the bundle from its own files.
+
+    Args:
+        bundle: The folder that is being packed.
+        record: Its record of training, as it is shared.
+        results: Its test results, if it has any.
+        phantom_score: The probability that the self-check expects.
+        holds_mean_image: Whether the weights hold the training scans' mean and SD.
+    """
+    metadata = read_json(bundle / METADATA_FILE)
+    changelog = metadata["changelog"]
+    environment = Environment(
+        loader=PackageLoader("admri.sharing", "."),
+        finalize=_as_markdown,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    card = environment.get_template("card.md.jinja").render(
+        record=record,
+        metadata=metadata,
+        changes=[(version, changelog[version]) for version in reversed(in_order(changelog))],
+        network=read_json(bundle / "configs/inference.json")["network_def"]["_target_"],
+        preprocessing=Preprocessing(**record.preprocessing),
+        licence=(bundle / "LICENSE").read_text("utf-8", errors="replace").strip().split("\n\n")[0][:200],
+        results=results,
+        phantom_score=phantom_score,
+        holds_mean_image=holds_mean_image,
+        synthetic_notice=SYNTHETIC_NOTICE,
+        titles=METRIC_TITLES,
+        wording=wording,
+    )
+    # The mark keeps this card out of any bundle that is trained from this one's configs.
+    write_text(bundle / CARD_FILE, f"{card.rstrip()}\n\n{CARD_END}")
+
+
+def _as_markdown(value: Any) -> str:
+    """Keep a value on its line and free of markup, whoever wrote it."""
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    return _MARKDOWN.sub(r"\\\g<0>", " ".join(text.split()))

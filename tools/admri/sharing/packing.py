@@ -1,0 +1,99 @@
+"""Turn a trained bundle into a zip that can be shared."""
+
+import shutil
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from admri.errors import InputError
+from admri.files import atomic_path, write_json
+from admri.sharing import privacy
+from admri.sharing.archive import write_archive
+from admri.sharing.card import write_card
+from admri.sharing.checksums import check_size, files_in, sha256, write_checksums
+from admri.sharing.phantom_check import record_phantom_score
+from admri.sharing.quoted_results import RESULTS_FILE, find_results
+from admri.sharing.release import METADATA_FILE, Release, check_name, check_version
+from admri.sharing.trust import CONFIGS, check_trusted
+from admri.workflows.bundle_writer import UNCHANGED_FILES
+from admri.workflows.trained import RECORD_FILE, WEIGHTS_FILE, TrainedBundle, read_json
+from admri.workflows.weights import save_tensors
+
+
+def pack(
+    bundle: Path,
+    output: Path,
+    *,
+    name: str | None = None,
+    version: str | None = None,
+    changes: str | None = None,
+    authors: str | None = None,
+    data_source: str | None = None,
+    evaluation: Path | None = None,
+    trust: bool = False,
+) -> Release:
+    """Write a zip of a trained bundle's own files, with a model card, checksums and a phantom's score.
+
+    Args:
+        bundle: The trained bundle's folder, which is not changed.
+        output: The zip. One with other content is never replaced.
+        name: Replaces the metadata's, as do `version`, `authors` and `data_source`.
+        changes: This version's entry in the changelog.
+        evaluation: The folder of an evaluation of these weights, for the card. By default, the run's `test`.
+        trust: Score the phantom even if the configs go beyond admri's own.
+    """
+    if output.suffix != ".zip" or output.is_dir():
+        raise InputError(f"--output must be a file whose name ends in .zip, but is {output}.")
+    trained = TrainedBundle(bundle)
+    record = privacy.without_sites(trained.record)
+    given = {"name": name, "version": version, "authors": authors, "data_source": data_source}
+    metadata = _metadata(trained, {key: text for key, text in given.items() if text}, changes)
+    weights = trained.weights()
+    privacy.refuse_mean_of_few(weights, record)
+    results = find_results(trained, evaluation)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        staged = Path(scratch, "bundle")
+        for file in CONFIGS:
+            write_json(staged / file, privacy.without_local_options(read_json(bundle / file)))
+        for file in UNCHANGED_FILES:
+            shutil.copyfile(bundle / file, staged / file)
+        write_json(staged / METADATA_FILE, metadata)
+        write_json(staged / RECORD_FILE, asdict(record))
+        # Saved anew, so that the file holds the tensors and nothing else.
+        save_tensors(staged / WEIGHTS_FILE, dict(weights))
+        if results:
+            write_json(staged / RESULTS_FILE, results)
+        privacy.refuse_private_text(staged, run=bundle.parent)
+        check_size(sum((staged / file).stat().st_size for file in files_in(staged)), source=str(bundle))
+        if not trust:
+            check_trusted(staged, name=str(bundle))
+        write_card(
+            staged,
+            record,
+            results=results,
+            phantom_score=record_phantom_score(staged),
+            holds_mean_image=privacy.holds_mean_image(weights),
+        )
+        write_checksums(staged)
+        release = Release.of(staged, source=str(bundle))
+        with atomic_path(output) as partial:
+            write_archive(staged, partial, name=release.name)
+            if output.exists() and sha256(output) != sha256(partial):
+                raise InputError(
+                    f"--output {output} exists with other content. Delete it, or give another name."
+                )
+    return release
+
+
+def _metadata(trained: TrainedBundle, given: dict[str, str], changes: str | None) -> dict[str, Any]:
+    for option, text in (given | {"changes": changes or ""}).items():
+        if text.startswith(("$", "@", "%")):
+            raise InputError(f"--{option} is {text!r}, but MONAI evaluates text that starts with $, @ or %.")
+    metadata = read_json(trained.root / METADATA_FILE) | given
+    check_name(metadata["name"])
+    version, changelog = check_version(metadata["version"]), metadata.get("changelog", {})
+    people = sum(trained.record.people["train"].values())
+    entry = changes or changelog.get(version) or f"Trained on {people} people."
+    return metadata | {"changelog": changelog | {version: entry}}

@@ -1,0 +1,30 @@
+"""Add a packed bundle to a registry."""
+
+import tempfile
+from pathlib import Path
+
+from admri.errors import InputError
+from admri.sharing.archive import unpack_archive
+from admri.sharing.registries import open_registry
+from admri.sharing.registries.base import Package
+from admri.sharing.release import Release
+
+
+def publish(archive: Path, address: str, *, public: bool = False, tracking_uri: str | None = None) -> Release:
+    """Add a zip from `pack` to a registry, as a version that is not there yet.
+
+    Args:
+        archive: The zip. Nothing else is accepted, so that nothing else can be uploaded.
+        address: hf://OWNER/NAME, mlflow://NAME or a folder.
+        public: Let anyone see a Hub repository.
+        tracking_uri: The server or database of an mlflow:// address.
+    """
+    if not archive.is_file():
+        raise InputError(f"{archive} is not a file. Give a zip from `admri pack BUNDLE --output FILE.zip`.")
+    registry = open_registry(address, public=public, tracking_uri=tracking_uri)
+    with tempfile.TemporaryDirectory() as scratch:
+        bundle = Path(scratch, "bundle")
+        unpack_archive(archive, bundle, source=str(archive))
+        release = Release.of(bundle, source=str(archive))
+        registry.add(Package(release, archive, bundle))
+    return release

@@ -1,0 +1,76 @@
+"""The test results that a model card quotes."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from admri.errors import InputError
+from admri.evaluation.metrics import METRIC_TITLES
+from admri.workflows.trained import TrainedBundle, TrainingRecord, read_json
+
+logger = logging.getLogger(__name__)
+
+RESULTS_FILE = "docs/metrics.json"
+
+# Subgroups stay behind: they name sites, and describe few people.
+_SHARED = (
+    *METRIC_TITLES,
+    "brier",
+    "confusion_matrix",
+    "confound_baseline",
+    "threshold",
+    "counts",
+    "bundle",
+    "classes",
+    "scope",
+    "synthetic",
+    "synthetic_training",
+    "synthetic_scans",
+    "overlap_checked",
+    "intervals",
+)
+
+
+def find_results(bundle: TrainedBundle, evaluation: Path | None) -> dict[str, Any] | None:
+    """Return the shareable part of an evaluation of this bundle's weights, or None if there is none.
+
+    Args:
+        bundle: The trained bundle.
+        evaluation: A metrics.json or its folder. By default it is the run's `test` folder, or else what the
+            bundle was packed with before.
+    """
+    if evaluation:
+        path = evaluation / "metrics.json" if evaluation.is_dir() else evaluation
+        if results := _results_of(bundle.record, path):
+            return results
+        raise InputError(
+            f"--evaluation {evaluation} is not an evaluation of these weights. "
+            f"Give the --output_dir of `admri evaluate {bundle.root}`."
+        )
+    for path in (bundle.root.parent / "test/metrics.json", bundle.root / RESULTS_FILE):
+        if results := _results_of(bundle.record, path):
+            logger.info("The card quotes %s", path)
+            return results
+    logger.warning(
+        "No evaluation of these weights was found, so the card says that their accuracy is unknown. "
+        "--evaluation takes the --output_dir of `admri evaluate`."
+    )
+    return None
+
+
+def _results_of(record: TrainingRecord, path: Path) -> dict[str, Any] | None:
+    """The calibration and threshold were fitted to the weights, so to their last digit they identify them."""
+    if path.suffix != ".json" or not path.is_file():
+        return None
+    metrics = read_json(path)
+    try:
+        fit = metrics["calibration"]["fit"]
+        if (metrics["bundle"], metrics["threshold"], fit) != (
+            record.name,
+            record.threshold,
+            record.calibration,
+        ):
+            return None
+        return {name: metrics[name] for name in _SHARED} | {"calibration": {"fit": fit}}
+    except (KeyError, TypeError):
+        return None

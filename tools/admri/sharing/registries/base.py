@@ -1,0 +1,57 @@
+"""What every registry does."""
+
+import importlib
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+
+from admri.errors import InputError
+from admri.sharing.release import Release
+
+
+@dataclass(frozen=True)
+class Package:
+    """A checked zip, with the folder into which it has been unpacked."""
+
+    release: Release
+    archive: Path
+    bundle: Path
+
+
+class Registry(ABC):
+    """The versions of one model, at one address."""
+
+    def __init__(self, address: str) -> None:
+        self.address = address
+
+    @abstractmethod
+    def versions(self) -> list[str]:
+        """Return the versions from the lowest to the highest; none if nothing is at the address."""
+
+    @abstractmethod
+    def add(self, package: Package) -> None:
+        """Store a version that is not there yet."""
+
+    @abstractmethod
+    def download(self, version: str, bundle: Path) -> None:
+        """Write a listed version's checked files into `bundle`, whose parent is a scratch folder."""
+
+    def absent(self) -> InputError:
+        return InputError(f"Nothing has been published at {self.address}. Check the address.")
+
+    def refuse_existing(self, release: Release) -> None:
+        if release.version in self.versions():
+            raise InputError(
+                f"{self.address} already has version {release.version}, and a version never changes. "
+                "Pack the bundle with a higher --version."
+            )
+
+    def import_client(self, module: str, *, extra: str) -> ModuleType:
+        try:
+            return importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"{self.address} needs {error.name}, which comes with admri's `{extra}` extra. "
+                f"Install admri again as 'admri[{extra}]'."
+            ) from error

@@ -1,0 +1,113 @@
+"""A registry that is a folder of zips with an index, on a disk or behind any web server."""
+
+import json
+import shutil
+import tempfile
+from http.client import HTTPException
+from pathlib import Path
+from typing import NamedTuple
+from urllib.error import HTTPError
+from urllib.parse import quote
+from urllib.request import urlopen
+
+from filelock import FileLock
+
+from admri.errors import InputError
+from admri.files import atomic_path, write_json
+from admri.sharing.archive import unpack_archive
+from admri.sharing.checksums import MOST_BYTES, check_size, copy_limited, damaged, sha256
+from admri.sharing.registries.base import Package, Registry
+from admri.sharing.release import in_order
+
+_INDEX = "admri-index.json"
+_MOST_INDEX_BYTES = 2**20
+_TIMEOUT_SECONDS = 60
+
+
+class _Entry(NamedTuple):
+    name: str
+    file: str
+    sha256: str
+
+
+def download_file(url: str, path: Path, *, most: int = MOST_BYTES) -> Path:
+    try:
+        with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+            check_size(int(response.headers.get("Content-Length", 0)), source=url, most=most)
+            copy_limited(response, path, most=most, source=url)
+    except (HTTPException, OSError, ValueError) as error:
+        raise InputError(
+            f"{url} could not be downloaded ({error}). Check the address, and try again."
+        ) from error
+    return path
+
+
+class WebRegistry(Registry):
+    """The folder at `url`, which can only be read."""
+
+    def __init__(self, address: str, *, url: str) -> None:
+        super().__init__(address)
+        self.url = url.rstrip("/")
+
+    def versions(self) -> list[str]:
+        return in_order(self._index())
+
+    def add(self, package: Package) -> None:
+        raise InputError(
+            f"{self.address} is a URL, which can only be read. Publish to the folder that its server serves."
+        )
+
+    def download(self, version: str, bundle: Path) -> None:
+        entry = self._index()[version]
+        archive = download_file(f"{self.url}/{quote(entry.file, safe='')}", bundle.with_suffix(".zip"))
+        if sha256(archive) != entry.sha256:
+            raise damaged(self.address, f"version {version} is not the zip that was published")
+        unpack_archive(archive, bundle, source=self.address)
+
+    def _index(self) -> dict[str, _Entry]:
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                index = download_file(f"{self.url}/{_INDEX}", Path(scratch, _INDEX), most=_MOST_INDEX_BYTES)
+                listed = json.loads(index.read_bytes())["versions"]
+                return {key: _Entry(*(str(listed[key][field]) for field in _Entry._fields)) for key in listed}
+            except InputError as error:
+                if isinstance(error.__cause__, HTTPError) and error.__cause__.code == 404:
+                    return {}
+                raise
+            except (LookupError, TypeError, ValueError) as error:
+                raise damaged(self.address, f"{_INDEX} is not a list of versions") from error
+
+
+class FolderRegistry(WebRegistry):
+    def __init__(self, address: str, *, folder: Path) -> None:
+        super().__init__(address, url=folder.absolute().as_uri())
+        self.folder = folder
+
+    def add(self, package: Package) -> None:
+        release, checksum = package.release, sha256(package.archive)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.folder / ".lock"):
+            index, target = self._index(), self.folder / release.file_name
+            if others := {entry.name for entry in index.values()} - {release.name}:
+                raise InputError(
+                    f"{self.address} holds the versions of {min(others)}. Give {release.name} its own folder."
+                )
+            self.refuse_existing(release)
+            if target.exists() and sha256(target) != checksum:
+                raise InputError(f"{target} exists with other content. Move it away, or give another folder.")
+            with atomic_path(target) as partial:
+                shutil.copyfile(package.archive, partial)
+            index[release.version] = _Entry(release.name, target.name, checksum)
+            write_json(
+                self.folder / _INDEX, {"versions": {key: index[key]._asdict() for key in in_order(index)}}
+            )
+
+    def absent(self) -> InputError:
+        if self.folder.exists():
+            return InputError(f"Nothing has been published in {self.address}. For a zip, give its own path.")
+        return InputError(
+            f"{self.address} does not exist. Give a zip, a folder, a URL, hf://OWNER/NAME or mlflow://NAME."
+        )
+
+    def _index(self) -> dict[str, _Entry]:
+        return super()._index() if (self.folder / _INDEX).exists() else {}
