@@ -1,5 +1,7 @@
-"""Find the bundles that come with admri, and the configs of any bundle."""
+"""Find and copy the bundles that come with admri, and find the configs of any bundle."""
 
+import shutil
+import tempfile
 from pathlib import Path
 
 from admri.errors import InputError, suggest
@@ -27,3 +29,22 @@ def find_config(bundle: str | Path, config: str) -> Path:
         f"{bundle} is neither a folder with configs/{config}.json nor one of {', '.join(installed)}."
         + suggest(str(bundle), installed)
     )
+
+
+def copy_bundle(name: str, target: Path) -> None:
+    """Copy an installed bundle to a new or empty folder. A full disk leaves no part of it."""
+    installed = installed_bundles()
+    if name not in installed:
+        raise InputError(f"{name} is not one of {', '.join(installed)}.{suggest(name, installed)}")
+    if target.is_file() or (target.exists() and any(target.iterdir())):
+        raise InputError(f"--output_dir {target} is in use, and is never overwritten. Give a new folder.")
+    source = installed[name]
+    target.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target, prefix=".partial-") as scratch:
+        # Not copytree, which would keep the modes of a read-only installation.
+        for file in filter(Path.is_file, source.rglob("*")):
+            copy = scratch / file.relative_to(source)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+        for entry in list(Path(scratch).iterdir()):
+            entry.rename(target / entry.name)
