@@ -1,3 +1,23 @@
-"""MONAI bundles that detect Alzheimer's disease in 3D T1 brain MRI. For research, not for diagnosis."""
+"""MONAI bundles that detect Alzheimer's disease in 3D T1 brain MRI. For research, not for diagnosis.
+
+Example:
+    >>> admri.load("RUN/bundle").predict("scans")  # doctest: +SKIP
+"""
+
+from pkgutil import resolve_name
 
 __version__ = "0.1.0"
+__all__ = ["InputError", "Model", "load"]
+
+# Imported on first use, because MONAI takes seconds. Type checkers find them in __init__.pyi.
+_HOMES = {"InputError": "admri.errors", "Model": "admri.sharing.model", "load": "admri.sharing.model"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'admri' has no attribute {name!r}")
+    return resolve_name(f"{_HOMES[name]}:{name}")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_HOMES]
