@@ -1,0 +1,94 @@
+"""Export a trained bundle to ONNX."""
+
+import json
+import logging
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from admri import __version__
+from admri.cohorts.phantoms import make_phantom
+from admri.errors import InputError
+from admri.evaluation.wording import RESEARCH_ONLY
+from admri.files import atomic_path
+from admri.preprocessing import Preprocessing
+from admri.preprocessing.recipes import preprocess_volume
+from admri.scans import Volume
+from admri.sharing.model import Model, load
+from admri.workflows.bundle_writer import SYNTHETIC_NOTICE
+from admri.workflows.trained import recipe_settings
+
+logger = logging.getLogger(__name__)
+
+# onnxruntime sums an instance norm in float32, which at 1 mm alone moves a logit by 1e-4.
+TOLERANCE = 5e-3
+
+
+def export_onnx(bundle: str | Path, output: Path, *, trust: bool = False) -> None:
+    """Write the network with its calibration as one ONNX file, if onnxruntime gives torch's answers.
+
+    Raises:
+        InputError: `output` exists, the `onnx` extra is missing, or the check fails. Nothing is written.
+    """
+    if output.suffix != ".onnx":
+        raise InputError(f"--output must be a file whose name ends in .onnx, but is {output}.")
+    if output.exists():
+        raise InputError(
+            f"--output {output} exists, and is never overwritten. Delete it, or give another name."
+        )
+    try:
+        from admri.sharing.onnx_graph import largest_difference, write_graph
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"Exporting needs {error.name}, which comes with admri's `onnx` extra. "
+            "Install admri again as 'admri[onnx]'."
+        ) from error
+
+    model = load(bundle, trust=trust, device="cpu", quality_control=False)
+    logger.info("Exporting %s, then checking it in onnxruntime on two phantoms.", model.record.name)
+    with atomic_path(output) as partial:
+        write_graph(partial, model.network, model.calibration, _metadata(model))
+        gap = largest_difference(partial, model.network, model.calibration, _phantoms(model.preprocessing))
+        if not gap <= TOLERANCE:
+            raise InputError(
+                f"Nothing was written: onnxruntime differs from torch by {gap:.2g}, and the limit is "
+                f"{TOLERANCE:g}. Upgrade onnxruntime and onnxscript, or score with `admri predict`."
+            )
+    logger.info("Wrote %s. It agrees with torch to %.1g. Make its input with:", output, gap)
+    logger.info("  %s", _preprocess_command(model.preprocessing))
+    if model.record.synthetic:
+        logger.warning(SYNTHETIC_NOTICE)
+
+
+def _metadata(model: Model) -> dict[str, str]:
+    """ONNX keeps only text, so every value is JSON."""
+    record = model.record
+    values = {
+        "name": record.name,
+        "classes": model.classes,
+        "threshold": model.threshold,
+        "calibration": record.calibration,
+        "preprocessing": record.preprocessing,
+        "preprocess_command": _preprocess_command(model.preprocessing),
+        "synthetic": record.synthetic,
+        "notice": f"{RESEARCH_ONLY} {SYNTHETIC_NOTICE * record.synthetic}".strip(),
+        "weights_sha256": record.weights_sha256,
+        "admri_version": __version__,
+    }
+    return {name: json.dumps(value) for name, value in values.items()}
+
+
+def _preprocess_command(preprocessing: Preprocessing) -> str:
+    options = " ".join(f"--{name} {value}" for name, value in recipe_settings(preprocessing).items())
+    return f"admri preprocess SCANS {options} --output_dir PREPROCESSED"
+
+
+def _phantoms(preprocessing: Preprocessing) -> torch.Tensor:
+    """Heads, because noise would reach only the forest's outermost leaves."""
+    scans = []
+    for seed, atrophy in enumerate((0.0, 2.0)):
+        phantom = make_phantom(seed, atrophy=atrophy)
+        volume = Volume(phantom.get_fdata(dtype=np.float32), phantom.affine)
+        scans.append(torch.tensor(preprocess_volume(volume, preprocessing).data))
+    return torch.stack(scans)[:, None]

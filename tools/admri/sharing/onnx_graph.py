@@ -1,0 +1,107 @@
+"""Turn a network and its calibration into an ONNX model, and check the one against the other."""
+
+import copy
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import torch
+from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
+from torch import Tensor, nn
+
+from admri.evaluation.calibration import Calibration
+from admri.workflows.scoring import probabilities
+from shared_networks import ConvNet3D4
+
+INPUT, OUTPUTS = "image", ("probability", "logits")
+OPSET = 18
+_TRACED_BATCH = 3  # a size that the check does not use, so that it would notice a fixed one
+_LINEAR_RANGE = 10.0  # as in Calibration.probabilities
+_CHANNELS_AT_ONCE = 16
+
+
+def write_graph(path: Path, network: Any, calibration: Calibration, metadata: dict[str, str]) -> None:
+    """Write one file that maps (batch, 1, *input_size) to the calibrated probability and the logits."""
+    example = torch.zeros(_TRACED_BATCH, 1, *network.input_size)
+    with _quiet_exporter():
+        program = torch.onnx.export(
+            _Calibrated(_with_less_memory(network), calibration).eval(),
+            (example,),
+            input_names=[INPUT],
+            output_names=OUTPUTS,
+            dynamic_shapes=({0: torch.export.Dim("batch")},),
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    ClearMetadataAndDocStringPass()(program.model)  # each node holds a stack trace, with local paths
+    program.model.metadata_props.update(metadata)
+    program.save(path, external_data=False)
+
+
+def largest_difference(path: Path, network: nn.Module, calibration: Calibration, scans: Tensor) -> float:
+    """Return how far onnxruntime's outputs are from torch's; for a logit beyond ±1, in proportion to it."""
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    exported, exported_logits = session.run(OUTPUTS, {INPUT: scans.numpy()})
+    with torch.no_grad():
+        logits = network(scans).double()
+    logit_gaps = (torch.from_numpy(exported_logits) - logits) / logits.abs().clamp(min=1)
+    return float(np.abs(np.append(exported - probabilities(logits, calibration), logit_gaps.numpy())).max())
+
+
+@contextmanager
+def _quiet_exporter() -> Iterator[None]:
+    """The exporter warns of torchvision's absence, and of its own use of deprecated parts of torch."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+class _Calibrated(nn.Module):
+    """`Calibration.probabilities` after the network, in operations that can be exported."""
+
+    def __init__(self, network: nn.Module, calibration: Calibration) -> None:
+        super().__init__()
+        self.network = network
+        self.calibration = calibration
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        logits = self.network(image)
+        log_odds = self.calibration.slope * (logits[:, 1] - logits[:, 0]) + self.calibration.intercept
+        inside = log_odds.clamp(-_LINEAR_RANGE, _LINEAR_RANGE)
+        return torch.sigmoid(inside + log_odds.sign() * (log_odds - inside).abs().log1p()), logits
+
+
+def _with_less_memory(network: nn.Module) -> nn.Module:
+    if isinstance(network, ConvNet3D4):
+        network = copy.deepcopy(network)
+        network.blocks[0] = _InChannelGroups(network.blocks[0])
+    return network
+
+
+class _InChannelGroups(nn.Module):
+    """ConvNet3D-4's first block, a few channels at a time. At 1 mm, all 128 take 6.4 GB before the pool."""
+
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        self.groups = nn.ModuleList()
+        for start in range(0, block.conv.out_channels, _CHANNELS_AT_ONCE):
+            group = copy.deepcopy(block)
+            for tensor in group.state_dict(keep_vars=True).values():
+                if tensor.ndim:
+                    tensor.data = tensor.data[start : start + _CHANNELS_AT_ONCE].clone()
+            group.norm.num_features = len(group.conv.weight)
+            self.groups.append(group)
+
+    def forward(self, scans: Tensor) -> Tensor:
+        return torch.cat([group(scans) for group in self.groups], 1)
