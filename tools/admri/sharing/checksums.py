@@ -46,7 +46,8 @@ def read_checksums(bundle: Path, *, source: str) -> dict[str, str]:
 def changed_files(bundle: Path) -> list[str]:
     """Return the files that were edited, removed or added since the bundle was packed."""
     listed = read_checksums(bundle, source=str(bundle))
-    present = set(files_in(bundle)) - {CHECKSUMS_FILE}
+    # macOS writes such a file into any folder that is looked at.
+    present = {file for file in files_in(bundle) if not file.endswith(".DS_Store")} - {CHECKSUMS_FILE}
     edited = {file for file in present & listed.keys() if sha256(bundle / file) != listed[file]}
     return sorted(edited | (present ^ listed.keys()))
 

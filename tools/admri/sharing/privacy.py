@@ -16,8 +16,9 @@ from admri.workflows.weights import Weights
 
 # Shorter IDs, like 12 or S3, occur in any text by chance.
 _SHORTEST_ID = 5
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 # As JSON spells them. The slashes of a web address follow a colon, a slash or a word.
-_LOCAL_PATH = re.compile(r'(file:/|(?<![\w:/.])~?/[\w.-]+/|(?<!\w)[A-Za-z]:(\\\\|/))[^"\s]*')
+_LOCAL_PATH = r'(file:/|(?<![\w:/.])~?/[\w.-]+/|(?<!\w)[A-Za-z]:(\\\\|/))[^"\s]*'
 
 
 def without_local_options(config: dict[str, Any]) -> dict[str, Any]:
@@ -48,7 +49,8 @@ def refuse_private_text(bundle: Path, *, run: Path) -> None:
     """Search a bundle's JSON files for local paths, and for the IDs and file names in its run's tables."""
     identifiers = {word for word in _identifiers(run) if len(word) >= _SHORTEST_ID}
     for path in sorted(bundle.rglob("*.json")):
-        text = path.read_text("utf-8")
+        # Without the numbers, one of which may equal an ID.
+        text = " ".join(_JSON_STRING.findall(path.read_text("utf-8")))
         whole_words = (
             rf"(?<![^\W_])(?<!\d\.){re.escape(word)}(?![^\W_])" for word in identifiers if word in text
         )

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from admri.errors import InputError
-from admri.options import LOCAL_OPTIONS
+from admri.options import OPTIONS
 
 # Stored bundles depend on these three lists: add to them, and never remove.
 FITS = {
@@ -65,11 +65,14 @@ EXPRESSIONS = {
 }
 
 CONFIGS = ("configs/train.json", "configs/evaluate.json", "configs/inference.json")
-# Where to read, write and compute is for whoever runs a bundle to say. MONAI's tracking reads the last two.
+# Where to read, write and compute is for whoever runs a bundle to say. A config must leave these as they are.
 USERS_CHOICES = {
-    name: ANY_DEVICE if name == "device" else None
-    for name in (LOCAL_OPTIONS - {"amp", "orientation", "quality_control", "saliency"})
-    | {"save_execute_config", "tracking_uri"}
+    **{name: None for name, option in OPTIONS.items() if option.kind is OPTIONS["output_dir"].kind},
+    "device": ANY_DEVICE,
+    "workers": None,
+    # Read by MONAI's tracking.
+    "save_execute_config": None,
+    "tracking_uri": None,
 }
 
 _LARGEST_CONFIG = 2**20

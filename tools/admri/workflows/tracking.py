@@ -7,8 +7,9 @@ from monai.bundle.utils import DEFAULT_MLFLOW_SETTINGS
 from monai.engines import SupervisedTrainer
 from monai.handlers import MLFlowHandler
 
-_ADDED = DEFAULT_MLFLOW_SETTINGS["configs"]
-_HANDLERS = [_ADDED[engine] for engine in DEFAULT_MLFLOW_SETTINGS["handlers_id"]]
+_SETTINGS: dict[str, Any] = DEFAULT_MLFLOW_SETTINGS
+_ADDED = _SETTINGS["configs"]
+_HANDLERS = [_ADDED[engine] for engine in _SETTINGS["handlers_id"]]
 
 
 def adapt_tracking(handler: Any, engine: SupervisedTrainer) -> None:

@@ -24,6 +24,7 @@ _SQLITE = "sqlite:///"
 _VERSION_TAG, _CHECKSUM_TAG = "admri.version", "admri.sha256"
 _CLIENT_DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",  # or a mistyped server takes minutes to fail
     "MLFLOW_LOGGING_LEVEL": "WARNING",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
