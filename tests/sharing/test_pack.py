@@ -1,0 +1,203 @@
+import json
+import shutil
+import subprocess
+from zipfile import ZipFile
+
+import numpy as np
+import pytest
+import torch
+
+from admri.errors import InputError
+from admri.sharing import packing
+from admri.sharing.phantom_check import reference_phantom
+from admri.workflows.weights import digest
+
+FILES = {
+    "LICENSE",
+    "SHA256SUMS",
+    "configs/evaluate.json",
+    "configs/inference.json",
+    "configs/logging.conf",
+    "configs/metadata.json",
+    "configs/train.json",
+    "docs/README.md",
+    "docs/metrics.json",
+    "models/model.pt",
+    "models/phantom.json",
+    "models/training.json",
+}
+
+
+def contents(archive):
+    with ZipFile(archive) as zipped:
+        return {name.partition("/")[2]: zipped.read(name) for name in zipped.namelist()}
+
+
+@pytest.fixture
+def pack(admri, run, tmp_path, monkeypatch):
+    """Pack `run` without the seconds that scoring the phantom takes, and return the files."""
+    monkeypatch.setattr(packing, "record_phantom_score", lambda bundle: 0.5)
+
+    def call(*words):
+        admri("pack", run / "bundle", "--output", tmp_path / "out.zip", *words)
+        return contents(tmp_path / "out.zip")
+
+    return call
+
+
+@pytest.fixture
+def card(pack):
+    return lambda *words: pack(*words)["docs/README.md"].decode()
+
+
+def test_the_zip_is_one_monai_bundle_with_its_version_in_the_changelog(packed):
+    with ZipFile(packed) as zipped:
+        assert set(zipped.namelist()) == {f"convnet3d4_ad/{file}" for file in FILES}
+    metadata = json.loads(contents(packed)["configs/metadata.json"])
+    assert (metadata["version"], metadata["changelog"]["1.0.0"]) == ("1.0.0", "Tiny.")
+
+
+@pytest.mark.skipif(not shutil.which("sha256sum"), reason="needs sha256sum")
+def test_the_usual_tool_reads_the_checksums(packed, tmp_path):
+    shutil.unpack_archive(packed, tmp_path)
+    report = subprocess.check_output(["sha256sum", "--check", "SHA256SUMS"], cwd=tmp_path / "convnet3d4_ad")
+    assert report.count(b": OK") == len(FILES) - 1
+
+
+def test_nothing_planted_in_the_run_reaches_the_zip(pack, run, tmp_path, edit_json):
+    bundle = run / "bundle"
+    shutil.copy(run / "splits.csv", bundle / "docs")
+    shutil.copy(run / "test/predictions.csv", bundle / "models")
+    (bundle / "docs/README.md").write_text(f"phantom0-001 moved; see {tmp_path}")
+    edit_json(bundle / "configs/train.json", dataset_dir=str(tmp_path), labels="secret.csv", device="cuda:3")
+    confounds = {"age": None, "levels": {"site": ["Secret Clinic"]}, "weights": [1.0]}
+    edit_json(bundle / "models/training.json", confounds=confounds)
+    edit_json(run / "test/metrics.json", subgroups=[{"site": "Secret Clinic"}])
+    weights = torch.load(bundle / "models/model.pt")
+    torch.save(weights, bundle / "models/secret.pt")  # torch writes the file's name into it
+    (bundle / "models/secret.pt").replace(bundle / "models/model.pt")
+
+    files = pack()
+    assert files.keys() == FILES - {"models/phantom.json"}
+    everything = b"".join(files.values()).lower()
+    for planted in ("phantom0-", "_t1w", ".nii", "secret", "cuda:3", str(tmp_path.parent).lower()):
+        assert planted.encode() not in everything
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Without phantom0-003.", "participant's ID or file name, phantom0-003"),
+        ("Fixed sub_phantom0-003_T1w", "participant's ID"),
+        ("Copied from /data/study/t1", "local path /data/study/t1"),
+        ("Copied from D:\\study", "local path D:"),
+    ],
+)
+def test_private_text_in_the_authors_own_words_is_refused(pack, tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        pack("--changes", text)
+    assert not list(tmp_path.glob("*.zip"))
+
+
+def test_a_number_that_happens_to_equal_an_id_is_no_leak(card, run, edit_json):
+    (run / "excluded.csv").write_text("image,subject\na.nii,1234567\n")
+    edit_json(run / "bundle/configs/train.json", seed=1234567)
+    assert card()
+
+
+def test_the_card_gives_the_model_its_data_and_its_measured_results(card, run, edit_json):
+    edit_json(run / "bundle/models/training.json", parent={"name": "nit_sex", "weights_sha256": "ab" * 32})
+    text = card("--authors", "Our lab", "--data_source", "See https://example.org/a/b, split 70/15/15")
+    auc = json.loads((run / "test/metrics.json").read_text())["auc"]
+    assert f"({auc['low']:.3f} to {auc['high']:.3f})" in text
+    assert text.splitlines()[2].startswith("> **SYNTHETIC")
+    expected = (
+        "AD against CN",
+        "t1-linear",
+        "| Train | 1 | 1 |",
+        "from nit_sex",
+        "Apache",
+        "Our lab",
+        "70/15",
+    )
+    assert [words for words in expected if words not in text] == []
+    assert "mean and SD image" not in text
+
+
+def test_the_authors_text_stays_text_in_the_card(card):
+    text = card("--changes", "<script>x</script>\n# [a](b) | *c*")
+    assert r"- 0.1.0: \<script\>x\</script\> \# \[a\](b) \| \*c\*" in text
+
+
+def test_another_models_results_are_never_quoted(card, run, edit_json, notes):
+    edit_json(run / "test/metrics.json", calibration={"fit": {"slope": 1.5, "intercept": 0.0}})
+    with pytest.raises(InputError, match="not an evaluation of these weights"):
+        card("--evaluation", run / "test")
+    text = card()
+    assert "accuracy is unknown" in text
+    assert "95%" not in text
+    assert "No evaluation of these weights" in notes.text
+
+
+def test_a_mean_image_is_declared_and_refused_if_few_real_people_made_it(card, run, edit_json):
+    weights = torch.load(run / "bundle/models/model.pt") | {"embedding.mean": torch.zeros(1)}
+    torch.save(weights, run / "bundle/models/model.pt")
+    record = run / "bundle/models/training.json"
+    edit_json(record, weights_sha256=digest(weights), synthetic=False)
+    with pytest.raises(InputError, match="mean image of only 2 people"):
+        card()
+    edit_json(record, people={"train": {"CN": 30, "AD": 20}})
+    assert "the mean and SD image of the training scans** of 50 people" in card()
+
+
+def test_packing_again_gives_the_same_bytes_and_replaces_nothing_else(pack, tmp_path):
+    first = pack()
+    assert pack() == first
+    with pytest.raises(InputError, match="exists with other content"):
+        pack("--version", "0.2.0")
+    assert contents(tmp_path / "out.zip") == first
+
+
+def test_a_fetched_bundle_packs_again_with_its_results_and_changelog(fetch, packed, tmp_path):
+    fetch(packed)
+    packing.pack(
+        tmp_path / "fetched", tmp_path / "next.zip", version="1.0.1", changes="Renamed.", name="ours"
+    )
+    files = contents(tmp_path / "next.zip")
+    assert files["docs/metrics.json"] == contents(packed)["docs/metrics.json"]
+    assert b"- 1.0.1: Renamed.\n- 1.0.0: Tiny." in files["docs/README.md"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--version", "1.0"], "three numbers"),
+        (["--version"], "--version has no value"),
+        (["--name", "../up"], "name must be"),
+        (["--changes", "%other.json"], "MONAI evaluates"),
+        (["--evaluation", "nowhere"], "not an evaluation"),
+    ],
+)
+def test_bad_options_are_named(pack, words, message):
+    with pytest.raises(InputError, match=message):
+        pack(*words)
+
+
+def test_untrained_swapped_and_untrusted_bundles_are_refused(admri, pack, run, tmp_path, edit_json):
+    with pytest.raises(InputError, match="not a trained bundle"):
+        admri("pack", "nit_ad", "--output", tmp_path / "out.zip")
+    edit_json(run / "bundle/configs/inference.json", imports=["$import os"])
+    with pytest.raises(InputError, match="add --trust"):
+        pack()
+    edit_json(run / "bundle/models/training.json", weights_sha256="0" * 64)
+    with pytest.raises(InputError, match="not the weights that this bundle was trained to"):
+        pack("--trust")
+
+
+def test_the_reference_phantom_never_changes():
+    """Every packed bundle's self-check depends on it."""
+    voxels = np.asarray(reference_phantom().dataobj, dtype=float)
+    assert voxels.shape == (92, 116, 94)
+    pattern = np.cos(np.arange(voxels.size)).reshape(voxels.shape)  # tells one draw of noise from another
+    assert voxels.mean() == pytest.approx(95.459, abs=0.01)
+    assert (voxels * pattern).mean() == pytest.approx(0.00981, abs=1e-4)
