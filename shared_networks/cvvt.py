@@ -43,6 +43,8 @@ class CVVT(TransformerClassifier):
 
 
 class _ChannelEmbedding(nn.Module):
+    compiles = True
+
     def __init__(self, input_size: Sequence[int], width: int) -> None:
         super().__init__()
         convolutions = []

@@ -30,6 +30,8 @@ class Attention(nn.Module):
 class Layer(nn.Module):
     """A pre-norm transformer layer."""
 
+    compiles = True
+
     def __init__(self, attention: Attention, *, width: int, mlp_size: int, dropout: float) -> None:
         super().__init__()
         self.attention_norm = nn.LayerNorm(width)

@@ -1,4 +1,4 @@
-"""ConvNet3D-4's blocks, computed in another order and without the channels that dropout zeroes."""
+"""ConvNet3D-4's blocks in another order and, on a CPU, without the channels that dropout zeroes."""
 
 from typing import Any, NamedTuple
 
@@ -6,12 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from shared_networks.fast.cuda import has_kernels
 from shared_networks.fast.first_block import pool_first_block
 from shared_networks.fast.pooling import pool_with_moments
 from shared_networks.fast.winograd import winograd_convolution, winograd_pool
 
 # Below this many voxels, transforming the weights costs more than Winograd's algorithm saves.
 _WINOGRAD_VOXELS = 4096
+_VECTOR = 8  # dropped channels fill up the last vector
 
 _Pooled = tuple[Tensor, Tensor, Tensor]  # the pooled convolution, and its mean and variance before pooling
 
@@ -37,7 +39,7 @@ class _Map(NamedTuple):
 
 
 def fast_features(blocks: Any, scans: Tensor) -> Tensor:
-    """Return what `blocks(scans)` returns. On a CPU, one seed also gives both the same dropout masks."""
+    """Return what `blocks(scans)` returns. One seed also gives both the same dropout masks."""
     maps = [_Map(scan.movedim(0, -1), _ALL) for scan in scans]
     for block in blocks:
         maps = _run_block(block, maps)
@@ -58,25 +60,33 @@ def _run_block(block: Any, maps: list[_Map]) -> list[_Map]:
         slope = plan.select(norm.weight * sign) * torch.rsqrt(variance + norm.eps)
         # LeakyReLU commutes with dropout's factor, which is never negative.
         offset = (plan.select(norm.bias) - mean * slope) * plan.factor
-        in_place = not torch.is_grad_enabled() and volume.dtype == slope.dtype
-        normed = torch.addcmul(offset, volume, slope * plan.factor, out=volume if in_place else None)
-        outputs.append(_Map(F.leaky_relu_(normed, block.activation.negative_slope), plan))
+        leak = block.activation.negative_slope
+        outputs.append(_Map(_activate(volume, slope * plan.factor, offset, leak), plan))
     return outputs
 
 
+def _activate(volume: Tensor, slope: Tensor, offset: Tensor, leak: float) -> Tensor:
+    if has_kernels(volume):
+        from shared_networks.fast.cuda.activation import affine_leaky_relu
+
+        return affine_leaky_relu(volume, slope, offset, leak)
+    in_place = not torch.is_grad_enabled() and volume.dtype == slope.dtype
+    return F.leaky_relu_(torch.addcmul(offset, volume, slope, out=volume if in_place else None), leak)
+
+
 def _draw_channels(block: Any, batch: int) -> list[_Channels]:
-    """Draw a block's dropout masks, one for each scan. They are drawn on the CPU, so a GPU never waits."""
+    """Draw a block's dropout masks, one for each scan."""
     if not block.dropout.training or block.dropout.p == 0:
         return [_ALL] * batch
     weight = block.conv.weight
-    masks = block.dropout(torch.ones(batch, len(weight), 1, 1, 1, dtype=weight.dtype)).flatten(1)
-    # Rounding up with dropped channels fills the vector units, and leaves a GPU few shapes to plan for.
-    multiple = 8 if weight.is_cpu else 32
+    masks = block.dropout(weight.new_ones(batch, len(weight), 1, 1, 1)).flatten(1)
+    if not weight.is_cpu:  # A GPU gains more from shapes that never change, since it can replay a step.
+        return [_Channels(None, mask) for mask in masks]
     plans = []
     for mask in masks:
         count = max(1, int(mask.count_nonzero()))
-        kept = mask.argsort(descending=True, stable=True)[: count + -count % multiple]
-        plans.append(_Channels(*(part.to(weight.device, non_blocking=True) for part in (kept, mask[kept]))))
+        kept = mask.argsort(descending=True, stable=True)[: count + -count % _VECTOR]
+        plans.append(_Channels(kept, mask[kept]))
     return plans
 
 
@@ -84,6 +94,12 @@ def _pool(block: Any, source: _Map, outputs: _Channels, sign: Tensor) -> _Pooled
     volume = source.volume
     weight = source.channels.select(outputs.select(block.conv.weight), dim=1)
     weight = weight * outputs.select(sign).view(-1, 1, 1, 1, 1)
+    if has_kernels(volume):
+        from shared_networks.fast.cuda import first_block, pooling
+
+        if volume.shape[-1] == 1 and not volume.requires_grad:
+            return first_block.pool_first_block(volume[..., 0], weight)
+        return pooling.pool_with_moments(_convolve(volume, weight))
     if volume.shape[-1] == 1:
         return pool_first_block(volume[..., 0], weight)
     is_large = volume.shape[:3].numel() >= _WINOGRAD_VOXELS
@@ -91,7 +107,12 @@ def _pool(block: Any, source: _Map, outputs: _Channels, sign: Tensor) -> _Pooled
         if torch.is_grad_enabled():
             return pool_with_moments(winograd_convolution(volume, weight))
         return winograd_pool(volume, weight)
-    return pool_with_moments(F.conv3d(volume[None].movedim(-1, 1), weight, padding=1)[0].movedim(0, -1))
+    return pool_with_moments(_convolve(volume, weight))
+
+
+def _convolve(volume: Tensor, weight: Tensor) -> Tensor:
+    # Squeezed and not indexed, since the gradient of an index is a copy into zeros.
+    return F.conv3d(volume[None].movedim(-1, 1), weight, padding=1).movedim(1, -1).squeeze(0)
 
 
 def _pool_batch(block: Any, maps: list[_Map], plans: list[_Channels], sign: Tensor) -> list[_Pooled]:

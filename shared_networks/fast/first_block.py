@@ -22,11 +22,15 @@ def pool_first_block(scan: Tensor, weight: Tensor) -> tuple[Tensor, Tensor, Tens
     with torch.autocast(scan.device.type, enabled=False):
         padded = F.pad(scan.to(weight.dtype), (1,) * 6)
         kernels = weight.flatten(1)
-        mean, covariance = _patch_moments(padded)
-        exact = kernels.double()
-        variance = (exact @ covariance * exact).sum(1).clamp_min(0)
-        pooled = _PooledConvolution.apply(tiles_of(padded), kernels, torch.is_grad_enabled())
-        return pooled, (exact @ mean).to(weight.dtype), variance.to(weight.dtype)
+        moments = channel_moments(kernels, *_patch_moments(padded))
+        return _PooledConvolution.apply(tiles_of(padded), kernels, torch.is_grad_enabled()), *moments
+
+
+def channel_moments(kernels: Tensor, mean: Tensor, covariance: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each output channel's mean and variance, from the patches' mean and covariance in float64."""
+    exact = kernels.double()
+    variance = (exact @ covariance * exact).sum(1).clamp_min(0)
+    return (exact @ mean).to(kernels.dtype), variance.to(kernels.dtype)
 
 
 def _patch_moments(padded: Tensor) -> tuple[Tensor, Tensor]:

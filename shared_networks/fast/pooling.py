@@ -14,6 +14,15 @@ def pool_with_moments(volume: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return _PoolWithMoments.apply(volume)
 
 
+def moment_gradient(
+    volume: Tensor, mean: Tensor, mean_gradient: Tensor, variance_gradient: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Return the slope and offset that map a voxel to its gradient through the mean and the variance."""
+    voxels = volume.shape[:3].numel()
+    slope = variance_gradient * (2 / voxels)
+    return slope, torch.addcmul(mean_gradient / voxels, slope, mean, value=-1)
+
+
 def _moments(volume: Tensor) -> tuple[Tensor, Tensor]:
     precise = torch.promote_types(volume.dtype, torch.float32)
     if not volume.is_cpu:
@@ -43,9 +52,7 @@ class _PoolWithMoments(torch.autograd.Function):
     ) -> Tensor:
         volume, mean, winners = ctx.saved_tensors
         channels = len(mean)
-        voxels = volume.numel() // channels
-        slope = variance_gradient * (2 / voxels)
-        offset = mean_gradient / voxels - slope * mean
+        slope, offset = moment_gradient(volume, mean, mean_gradient, variance_gradient)
         gradient = torch.addcmul(offset, volume, slope, out=torch.empty_like(volume))
         gradient.view(-1, channels).scatter_add_(
             0, winners.reshape(-1, channels), pooled_gradient.reshape(-1, channels)

@@ -1,7 +1,6 @@
 import nibabel as nib
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
@@ -119,7 +118,7 @@ def test_a_raw_scan_with_clinicas_name_is_still_registered(heads, small):
     assert displacement(outcome.affine, heads.transform) < 0.3
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.cuda
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_a_gpu_agrees_with_the_cpu(heads, t1_linear, brain_80, recipe):
     on_cpu = t1_linear if recipe == "t1-linear" else brain_80

@@ -1,6 +1,9 @@
 """ConvNet3D-4's fast path against the plain layers in float64."""
 
 import copy
+import os
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -13,7 +16,6 @@ from shared_networks.fast.first_block import pool_first_block
 from shared_networks.fast.pooling import pool_with_moments
 from shared_networks.fast.winograd import winograd_convolution, winograd_pool
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 shapes = st.tuples(*[st.integers(3, 14)] * 3)
 
 
@@ -104,10 +106,9 @@ def case(request):
     return network, scans, reference(network, scans)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
-def test_whole_network_in_float64(case, device):
+def test_whole_network_in_float64(case):
     network, scans, expected = case
-    actual = logits_and_gradients(copy.deepcopy(network).double().to(device), scans.double().to(device))
+    actual = logits_and_gradients(copy.deepcopy(network).double(), scans.double())
     assert max(relative_errors(actual, expected)) < 1e-9
 
 
@@ -125,14 +126,13 @@ def test_whole_network_in_float32(case):
     assert max(gradients) < 1e-3
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
-def test_mixed_precision_stays_close(case, device):
+def test_mixed_precision_stays_close(case):
     network, scans, expected = case
-    with torch.autocast(device, torch.bfloat16):
+    with torch.autocast("cpu", torch.bfloat16):
         torch.manual_seed(1)
-        network = copy.deepcopy(network).to(device)
-        logits = network(scans.to(device)).float()
-    F.cross_entropy(logits, torch.arange(2, device=device)).backward()
+        network = copy.deepcopy(network)
+        logits = network(scans).float()
+    F.cross_entropy(logits, torch.arange(2)).backward()
     torch.testing.assert_close(
         logits.detach().cpu().double().softmax(1), expected[0].softmax(1), atol=0.01, rtol=0
     )
@@ -154,6 +154,83 @@ def test_a_block_that_loses_every_channel():
     network, scans = awkward_case(channels=(2, 2, 2, 2), batch=1, dropout=0.999)
     actual = logits_and_gradients(copy.deepcopy(network).double(), scans.double())
     torch.testing.assert_close(actual, reference(network, scans))
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("norm", ["instance", "batch"])
+@pytest.mark.parametrize("training", [True, False])
+def test_a_gpu_in_float64(norm, training):
+    network, scans = (part.cuda().double() for part in awkward_case(norm=norm))
+    expected = reference(network.train(training), scans)
+    assert max(relative_errors(logits_and_gradients(network, scans), expected)) < 1e-9
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("norm", ["instance", "batch"])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_mixed_precision_on_a_gpu_is_as_close_as_the_plain_layers(norm, dtype):
+    network, scans = (part.cuda() for part in awkward_case(norm=norm, channels=(136, 72, 24, 40)))
+    network.fast = False
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        expected = logits_and_gradients(network, scans)
+    errors = []
+    for network.fast in (True, False):
+        with torch.autocast("cuda", dtype):
+            errors.append(torch.tensor(relative_errors(logits_and_gradients(network, scans), expected)))
+    assert errors[0].mean() < 1.25 * errors[1].mean()
+    assert errors[0].max() < 1.5 * errors[1].max()
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("kernel", ["first_block", "pooling", "activation"])
+@pytest.mark.parametrize(("shape", "channels"), [((3, 4, 5), 5), ((40, 35, 51), 136)])
+def test_a_triton_kernel(kernel, shape, channels):
+    from shared_networks.fast.cuda import activation, first_block, pooling
+
+    torch.manual_seed(0)
+    scan, volume = (torch.rand(*shape, *more, device="cuda").half() for more in ((), (channels,)))
+    weight = torch.randn(channels, 1, 3, 3, 3, device="cuda").half().float()
+    fast, plain, inputs = {
+        "first_block": (
+            lambda weight: first_block.pool_first_block(scan, weight),
+            lambda weight: pool_and_moments(convolve(scan.double()[..., None], weight)),
+            [weight],
+        ),
+        "pooling": (pooling.pool_with_moments, pool_and_moments, [volume]),
+        "activation": (
+            lambda *inputs: [activation.affine_leaky_relu(*inputs, 0.2)],
+            lambda volume, slope, offset: [F.leaky_relu(volume * slope + offset, 0.2)],
+            [volume, *torch.randn(2, channels, device="cuda")],
+        ),
+    }[kernel]
+    results = []
+    for function, given_inputs in ((fast, inputs), (plain, [tensor.double() for tensor in inputs])):
+        leaves = [tensor.clone().requires_grad_() for tensor in given_inputs]
+        outputs = function(*leaves)
+        torch.manual_seed(1)
+        weights = [torch.randn(output.shape).half().to(output) for output in outputs]
+        results.append(
+            [t.detach().double() for t in (*outputs, *torch.autograd.grad(outputs, leaves, weights))]
+        )
+    assert max(relative_errors(*results)) < 5e-3
+
+
+@pytest.mark.cuda
+def test_a_gpu_without_a_c_compiler_gives_the_same_logits(tmp_path):
+    code = (
+        "import torch; from shared_networks import ConvNet3D4; torch.manual_seed(0);"
+        "network = ConvNet3D4(input_size=(81, 81, 162), channels=(8, 8, 8, 8)).cuda().eval();"
+        "torch.autocast('cuda').__enter__();"
+        "print(network(torch.rand(1, 1, 81, 81, 162).cuda())[0, 0].item())"
+    )
+    broken = {"CC": str(tmp_path / "no-compiler"), "TRITON_CACHE_DIR": str(tmp_path)}
+    without, normal = (
+        subprocess.run([sys.executable, "-c", code], env=os.environ | more, capture_output=True, text=True)
+        for more in (broken, {})
+    )
+    assert "Triton does not run here" in without.stderr
+    assert "Triton" not in normal.stderr
+    assert float(without.stdout) == pytest.approx(float(normal.stdout), abs=0.01)
 
 
 @pytest.mark.slow

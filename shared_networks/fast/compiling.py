@@ -1,0 +1,35 @@
+"""Fuse a transformer's norms, dropouts and activations with torch.compile."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from types import MethodType
+from typing import Any
+
+import torch
+from torch import nn
+
+from shared_networks.fast.cuda import triton_works
+
+
+@contextmanager
+def compiled_layers(network: nn.Module) -> Iterator[None]:
+    """Within the block, run the modules that are marked `compiles` as compiled GPU code.
+
+    The layers of an encoder share one program, so this takes seconds where a whole network takes minutes.
+    """
+    modules = [module for module in network.modules() if getattr(module, "compiles", False)]
+    if not triton_works(next(network.parameters()).device):
+        modules = []
+    for module in modules:
+        module.forward = MethodType(_compiled_forward(type(module)), module)
+    try:
+        yield
+    finally:
+        for module in modules:
+            del module.forward
+
+
+@cache
+def _compiled_forward(kind: Any) -> Any:
+    return torch.compile(kind.forward, dynamic=False)
