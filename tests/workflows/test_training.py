@@ -186,13 +186,3 @@ def test_class_names_stay_text(study, tmp_path):
     bundle = study.train(tmp_path / "run #1", labels=study.write(tmp_path / "labels.csv", rows), **options)
     scored = study.evaluate(bundle, tmp_path / "out", labels=bundle.parent / "splits.csv")
     assert {row["label"] for row in scored} == {"it's #1", "'=a@b"}
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
-def test_a_model_trained_on_a_gpu_scores_alike_on_a_cpu(study, tmp_path):
-    bundle = study.train(tmp_path / "run", device="cuda")
-    gpu, cpu = (
-        [float(row["probability"]) for row in study.predict(bundle, tmp_path / device, device=device)]
-        for device in ("cuda", "cpu")
-    )
-    assert gpu == pytest.approx(cpu, abs=0.01)

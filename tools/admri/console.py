@@ -26,14 +26,20 @@ def explain(error: BaseException | None) -> str | None:
             return str(error)
         if isinstance(error, KeyboardInterrupt):
             return "Interrupted. The same command goes on from the last finished scan or epoch."
-        if isinstance(error, MemoryError) or kind == "OutOfMemoryError":
-            return "Out of memory. Lower --batch_size or --workers."
+        if isinstance(error, MemoryError) or kind == "OutOfMemoryError" or _is_out_of_memory(error):
+            return "Out of memory. Free some and repeat the command, or lower --batch_size or --workers."
         if isinstance(error, TypeError) and "unexpected keyword argument" in str(error):
             return f"{error}. Check the config, and any option with :: in its name."
         if isinstance(error, OSError) and error.strerror:
             return f"{error.strerror}: {error.filename}" if error.filename else f"{error.strerror}."
         error = error.__cause__
     return None
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    """torch has an error type only for its own allocator on a GPU."""
+    signs = ("DefaultCPUAllocator", "CUDA error: out of memory", "std::bad_alloc", "_STATUS_ALLOC_FAILED")
+    return isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
 
 
 def _print_error(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:

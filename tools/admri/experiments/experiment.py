@@ -19,6 +19,7 @@ from admri.workflows import TrainingCohort
 from admri.workflows.config_text import unprotect
 from admri.workflows.launch import open_config, run_config
 from admri.workflows.participants import cohort_digest
+from admri.workflows.ranks import rank_count
 from admri.workflows.run_folder import RunFolder
 from admri.workflows.trained import read_json
 
@@ -37,6 +38,8 @@ class Experiment:
         self.config_file = find_config(bundle, "train")
         self.name: str = read_json(self.config_file.with_name("metadata.json"))["name"]
         self._workflow = self.workflow({})
+        if rank_count() > 1:
+            raise InputError("Experiments run in one process. Start this command without torchrun.")
         self.config: dict[str, Any] = self._workflow.parser.get()
         self.folder = required("output_dir", unprotect(self.config["output_dir"]))
 

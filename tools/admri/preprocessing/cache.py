@@ -23,7 +23,7 @@ from admri.scans import scan_files
 ALGORITHM_VERSION = 2
 """Part of every key. Raise it with any change that alters a recipe's output or a verdict."""
 
-_LEVELS = np.iinfo(np.uint16).max
+LEVELS = np.iinfo(np.uint16).max
 _LONGEST_RECORD = 1 << 16
 # File times are coarse, so a file changed this recently could change again and look the same.
 _SETTLED_NS = 3_000_000_000
@@ -47,10 +47,8 @@ def content_digest(scan: Path, folder: Path) -> str:
     states = [file.stat() for file in files]
     marks = [(state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states]
     memo = _sharded(folder / "digests", _hash([str(scan.absolute()), marks]))
-    with suppress(OSError):
-        digest, _, check = memo.read_text(errors="replace").partition(" ")
-        if check == _hash(digest):
-            return digest
+    if digest := recall(memo):
+        return digest
 
     parts = []
     for file in files:
@@ -58,9 +56,22 @@ def content_digest(scan: Path, folder: Path) -> str:
             parts.append(hashlib.file_digest(stream, "sha256").hexdigest())
     digest = parts[0] if len(parts) == 1 else _hash(sorted(parts))
     if all(time.time_ns() - state.st_ctime_ns > _SETTLED_NS for state in states):
-        with suppress(OSError):  # a finished cache that is shared read-only is still of use
-            write_text(memo, f"{digest} {_hash(digest)}")
+        remember(memo, digest)
     return digest
+
+
+def recall(memo: Path) -> str | None:
+    """Return the word that `remember` stored, or None if it is missing or damaged."""
+    with suppress(OSError):
+        word, _, check = memo.read_text(errors="replace").partition(" ")
+        if check == _hash(word):
+            return word
+    return None
+
+
+def remember(memo: Path, word: str) -> None:
+    with suppress(OSError):  # a finished cache that is shared read-only is still of use
+        write_text(memo, f"{word} {_hash(word)}")
 
 
 @dataclass(frozen=True)
@@ -76,7 +87,7 @@ class Entry:
     def write(self, record: dict[str, Any], thumbnail: bytes, data: np.ndarray | None) -> None:
         """Store a JSON-able record, a picture, and voxels from 0 to 1."""
         voxels = (
-            b"" if data is None else (data * np.float32(_LEVELS) + np.float32(0.5)).astype("<u2").tobytes()
+            b"" if data is None else (data * np.float32(LEVELS) + np.float32(0.5)).astype("<u2").tobytes()
         )
         header = {
             "record": record,
@@ -96,14 +107,14 @@ class Entry:
             return None
 
     def thumbnail(self) -> bytes:
-        return self._read("thumbnail")[1]
+        return self._read("thumbnail")[1].tobytes()
 
-    def voxels(self) -> np.ndarray:
+    def levels(self) -> np.ndarray:
+        """Return the voxels as they are stored: whole numbers from 0 to LEVELS."""
         header, stored = self._read("voxels")
-        data = np.frombuffer(stored, "<u2").reshape(header["shape"])
-        return np.divide(data, np.float32(_LEVELS), dtype=np.float32)
+        return stored.view("<u2").reshape(header["shape"])
 
-    def _read(self, part: str | None) -> tuple[dict[str, Any], bytes]:
+    def _read(self, part: str | None) -> tuple[dict[str, Any], np.ndarray]:
         try:
             with self.path.open("rb") as file:
                 checksum, line = file.read(8), file.readline(_LONGEST_RECORD).rstrip(b"\n")
@@ -116,12 +127,13 @@ class Entry:
                 ):
                     raise DamagedEntryError(self.path)
                 if part is None:
-                    return header, b""
+                    return header, np.empty(0)
                 file.seek(header["thumbnail"][0] if part == "voxels" else 0, os.SEEK_CUR)
-                stored = file.read(header[part][0])
+                stored = np.empty(header[part][0], np.uint8)
+                file.readinto(stored.data)
         except OSError as error:
             raise DamagedEntryError(self.path) from error
-        if zlib.crc32(stored) != header[part][1]:
+        if zlib.crc32(stored.data) != header[part][1]:
             raise DamagedEntryError(self.path)
         return header, stored
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from admri.errors import InputError
-from admri.preprocessing.cache import DamagedEntryError, Entry, content_digest
+from admri.preprocessing.cache import LEVELS, DamagedEntryError, Entry, content_digest, recall, remember
 from admri.preprocessing.settings import Preprocessing
 from admri.scans import ScanError, read_scan, scan_stem
 
@@ -133,9 +133,20 @@ class PreparedScan:
         Raises:
             ScanError: The scan failed.
         """
+        return np.divide(self.levels(), np.float32(LEVELS), dtype=np.float32)
+
+    def levels(self) -> np.ndarray:
+        """Return what `load` does as 16-bit integers, before their division by `cache.LEVELS`."""
         if self.status != "ok":
             raise ScanError(self.message, self.source)
-        return self._from_cache(Entry.voxels)
+        return self._from_cache(Entry.levels)
+
+    def derived(self, name: str, compute: Callable[[np.ndarray], str]) -> str:
+        """Return a word that depends only on the voxels, and keep it in the cache under `name`."""
+        memo = self.job.entry.path.with_suffix(f".{name}")
+        if (word := recall(memo)) is None:
+            remember(memo, word := compute(self.load()))
+        return word
 
     def thumbnail(self) -> bytes:
         """Return a JPEG of three planes through the result, or b"" if registration did not run."""

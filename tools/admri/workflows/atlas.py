@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from admri.workflows.data import Batches
+from admri.workflows.batches import Batches
 from shared_networks import AtlasNiT
 
 
 def fit_atlas(network: AtlasNiT, dataset: Any) -> None:
     """The trainer's `fit` for an atlas NiT: one pass over the training scans."""
-    batches = Batches(dataset, batch_size=16, device=network.head.weight.device)
+    batches = Batches(dataset, batch_size=16, device=network.head.weight.device, shared=False)
     network.fit(batch["image"] for batch in batches)

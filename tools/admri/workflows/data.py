@@ -1,7 +1,6 @@
-"""From paths to batches."""
+"""From paths to a dataset."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,11 +8,9 @@ from typing import Any
 
 import pandas as pd
 import torch
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import Dataset
 
 from admri.preprocessing import PreparedScan, Preprocessing, prepare_scans
-
-_MOST_LOADER_WORKERS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,55 +51,23 @@ class ScanDataset(Dataset):
         self._source = source
 
     @cached_property
-    def _items(self) -> Sequence[tuple[PreparedScan, int]]:
+    def items(self) -> Sequence[tuple[PreparedScan, int]]:
         return self._source()
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.items[0][0].job.preprocessing.shape if self.items else ()
+
     def __len__(self) -> int:
-        return len(self._items)
+        return len(self.items)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        scan, label = self._items[index]
+        scan, label = self.items[index]
         return {"image": torch.from_numpy(scan.load())[None], "label": label}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_items": self._items}
+        return {"items": self.items}
 
 
 def labelled_scans(cohort: pd.DataFrame) -> list[tuple[PreparedScan, int]]:
     return list(zip(cohort["scan"], map(int, cohort["label"]), strict=True))
-
-
-class Batches:
-    """A data loader that is made when its engine starts, so that building the engine reads nothing.
-
-    Shuffling draws on torch's global generator alone, which the trainer seeds for each epoch.
-    """
-
-    def __init__(self, dataset: Any, *, batch_size: int, device: torch.device, shuffle: bool = False) -> None:
-        self.dataset = dataset
-        self.batch_size = batch_size
-        self.device = device
-        self.shuffle = shuffle
-        self._order: list[int] = []
-
-    def count(self) -> int:
-        return -(-len(self.dataset) // self.batch_size)
-
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        self._order[:] = (torch.randperm if self.shuffle else torch.arange)(len(self.dataset)).tolist()
-        return iter(self._loader)
-
-    @cached_property
-    def _loader(self) -> DataLoader:
-        # A CPU's cores are busy with the network, and a scan loads in a small part of a step.
-        on_gpu = self.device.type == "cuda"
-        workers = min(_MOST_LOADER_WORKERS, os.cpu_count() or 1, self.count() - 1) if on_gpu else 0
-        return DataLoader(
-            self.dataset,
-            self.batch_size,
-            sampler=self._order,
-            num_workers=workers,
-            persistent_workers=workers > 0,
-            pin_memory=on_gpu,
-            generator=torch.Generator(),
-        )

@@ -117,7 +117,9 @@ class LabelledCohort:
 
 
 def _fingerprint(scan: PreparedScan) -> str:
-    return fingerprint(scan.load(), scan.job.preprocessing.grid) if scan.status == "ok" else ""
+    if scan.status != "ok":
+        return ""
+    return scan.derived("fingerprint", lambda voxels: fingerprint(voxels, scan.job.preprocessing.grid))
 
 
 def _refuse_shared_images(scans: pd.DataFrame) -> None:

@@ -16,6 +16,7 @@ from admri.console import set_up_console
 from admri.errors import InputError, suggest
 from admri.options import OPTIONS, describe_options, read_option
 from admri.workflows.config_text import is_computed, protect, references, unprotect
+from admri.workflows.ranks import join_ranks
 from admri.workflows.trained import RECORD_FILE, read_json
 
 _COMPONENTS = ("optimizer", "schedule", "loss", "network", "model", "recipe", "dataset", "cohort")
@@ -51,6 +52,7 @@ def check_options() -> None:
     _check_device(config["device"])
     config["bundle_root"] = protect(root)
     workflow.parser.parse(reset=True)
+    join_ranks(torch.device(workflow.parser.get_parsed_content("device")))
 
 
 def running_workflow() -> ConfigWorkflow:

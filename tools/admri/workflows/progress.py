@@ -3,7 +3,8 @@
 from ignite.engine import Engine, Events
 from tqdm.auto import tqdm
 
-from admri.workflows.data import Batches
+from admri.workflows.batches import Batches
+from admri.workflows.ranks import rank
 
 
 def attach_progress(engine: Engine, batches: Batches, title: str) -> None:
@@ -20,7 +21,8 @@ def attach_progress(engine: Engine, batches: Batches, title: str) -> None:
     def open_bar() -> None:
         text = title.format(epoch=engine.state.epoch, epochs=engine.state.max_epochs)
         # Off a terminal, as in a cluster's log, a bar would be a line for every redraw.
-        bars.append(tqdm(desc=text, total=engine.state.epoch_length, unit="batch", leave=False, disable=None))
+        hidden = True if rank() else None
+        bars.append(tqdm(None, text, engine.state.epoch_length, leave=False, unit="batch", disable=hidden))
 
     engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: bars[-1].update())
     engine.add_event_handler(Events.EPOCH_COMPLETED, lambda: bars.pop().close())

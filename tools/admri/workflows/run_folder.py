@@ -7,6 +7,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from admri.errors import InputError
+from admri.files import remove_partial_files
 from admri.workflows.weights import load_tensors, save_tensors
 
 _TABLES = ("splits.csv", "excluded.csv", "history.csv", "participants.json")
@@ -29,6 +30,8 @@ class RunFolder:
             self._lock.acquire(blocking=False)
         except Timeout:
             raise InputError(f"Another process is training in {self.path}. {_ANOTHER_FOLDER}") from None
+        remove_partial_files(self.path)
+        remove_partial_files(self._checkpoint.parent)
 
     def unlock(self) -> None:
         self._lock.release()
@@ -54,7 +57,7 @@ class RunFolder:
         changes = [
             f"{name} differs"
             if isinstance(value, dict)
-            else f"--{name} was {before.get(name)} and is {value}"
+            else f"{'--' * name.isidentifier()}{name} was {before.get(name)} and is {value}"
             for name, value in now.items()
             if value != before.get(name)
         ]

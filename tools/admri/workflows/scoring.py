@@ -1,6 +1,7 @@
 """The engine that scores scans, for validation, evaluation and inference alike."""
 
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import torch
@@ -13,9 +14,11 @@ from admri.errors import InputError
 from admri.evaluation.calibration import Calibration
 from admri.evaluation.metrics import Floats, auc
 from admri.evaluation.threshold import youden_threshold
-from admri.workflows.data import Batches
+from admri.workflows.batches import Batches
 from admri.workflows.precision import AutocastInferer
 from admri.workflows.progress import attach_progress
+from admri.workflows.ranks import gathered, on_first_rank
+from admri.workflows.steps import ScoringStep
 
 
 def scorer(
@@ -27,13 +30,21 @@ def scorer(
     handlers: Sequence[Any] | None,
     start: Callable[[], None] = lambda: None,
     finish: Callable[[SupervisedEvaluator, Tensor, Tensor], None],
+    keep: bool = False,
 ) -> SupervisedEvaluator:
-    """Return an engine that calls `start`, scores the dataset, and calls `finish` with logits and labels."""
-    batches = Batches(dataset, batch_size=batch_size, device=inferer.device)
+    """Return an engine that calls `start`, scores the dataset, and calls `finish` with logits and labels.
+
+    Under torchrun each scan is scored once. The first process finishes, and the others get its metrics.
+
+    Args:
+        keep: Whether the engine will run again, so that the scans are worth keeping on the device.
+    """
+    batches = Batches(dataset, batch_size=batch_size, device=inferer.device, keep=keep)
     engine = SupervisedEvaluator(
         inferer.device,
         batches,
         network.to(inferer.device),
+        iteration_update=ScoringStep(),
         inferer=inferer,
         decollate=False,
         non_blocking=True,
@@ -43,8 +54,8 @@ def scorer(
 
     @engine.on(Events.STARTED)
     def begin() -> None:
-        logits[:] = [torch.empty(0, 2, device=inferer.device)]
-        labels[:] = [torch.empty(0, dtype=torch.long)]
+        logits.clear()
+        labels.clear()
         start()
 
     attach_progress(engine, batches, "Scoring")
@@ -52,21 +63,34 @@ def scorer(
     @engine.on(Events.ITERATION_COMPLETED)
     def collect() -> None:
         logits.append(engine.state.output["pred"])
-        labels.append(engine.state.batch["label"].clone())
+        labels.append(engine.state.output["label"].clone())
 
     # A dataset with no scan has no epoch, but its failures still have to be written down.
     @engine.on(Events.EPOCH_COMPLETED | Events.TERMINATE)
     def end() -> None:
-        scores = torch.cat(logits).cpu().double()
+        scores = _in_order(logits, batch_size, torch.empty(0, 2)).double()
+        truths = _in_order(labels, batch_size, torch.empty(0, dtype=torch.long))
         if not scores.isfinite().all():
             raise InputError(
                 "The network's output is not finite. In training, lower --learning_rate; or try --amp false."
             )
-        finish(engine, scores, torch.cat(labels))
+
+        def metrics() -> dict[str, Any]:
+            finish(engine, scores, truths)
+            return engine.state.metrics
+
+        engine.state.metrics.update(on_first_rank(metrics))
 
     for handler in handlers or ():
         handler.attach(engine)
     return engine
+
+
+def _in_order(batches: list[Tensor], batch_size: int, empty: Tensor) -> Tensor:
+    """Join the batches of all ranks, which took turns, on the CPU."""
+    shares = gathered(torch.cat(batches).cpu() if batches else empty)
+    turns = zip_longest(*(share.split(batch_size) for share in shares), fillvalue=empty)
+    return torch.cat([batch for turn in turns for batch in turn])
 
 
 def probabilities(logits: Tensor, calibration: Calibration | None = None) -> list[float]:
@@ -110,4 +134,5 @@ def validator(
         batch_size=batch_size,
         handlers=val_handlers,
         finish=finish,
+        keep=True,
     )

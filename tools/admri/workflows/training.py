@@ -9,12 +9,16 @@ from ignite.engine import Events
 from monai.engines import SupervisedEvaluator, SupervisedTrainer, default_prepare_batch
 from torch import Tensor, nn
 
+from admri.workflows.batches import Batches
 from admri.workflows.bundle_writer import SourceBundle
-from admri.workflows.data import Batches
 from admri.workflows.precision import AutocastInferer
 from admri.workflows.progress import attach_progress
+from admri.workflows.ranks import on_first_rank, rank
+from admri.workflows.steps import TrainingStep
+from admri.workflows.tracking import adapt_tracking
 from admri.workflows.training_cohort import TrainingCohort
 from admri.workflows.training_run import TrainingRun
+from admri.workflows.weights import Weights, weights_of
 
 
 def trainer(
@@ -50,9 +54,16 @@ def trainer(
 
     def prepare_batch(*args: Any, **kwargs: Any) -> Any:
         batch = default_prepare_batch(*args, **kwargs)
-        return augmentation(*batch) if augmentation else batch
+        return augmentation(*batch) if augmentation and len(batch[0]) else batch
 
-    batches = Batches(dataset, batch_size=batch_size, device=inferer.device, shuffle=True)
+    batches = Batches(
+        dataset,
+        batch_size=batch_size,
+        device=inferer.device,
+        shuffle=True,
+        keep=max_epochs > 1,
+        workers=cohort.reader.workers,
+    )
     engine = SupervisedTrainer(
         inferer.device,
         max_epochs,
@@ -60,16 +71,14 @@ def trainer(
         network.to(inferer.device),
         optimizer,  # type: ignore[arg-type]
         loss_function,
-        iteration_update=None if optimizer else _measure_loss,
+        iteration_update=TrainingStep() if optimizer else _measure_loss,
         prepare_batch=prepare_batch,
         inferer=inferer,
         amp=inferer.dtype == torch.float16,  # for MONAI's loss scaling; the inferer casts
         decollate=False,
         non_blocking=True,
-        optim_set_to_none=True,
     )
-    groups = optimizer.param_groups if optimizer else []
-    rates = [group["lr"] for group in groups]
+    rates = [group["lr"] for group in optimizer.param_groups] if optimizer else []
     run = TrainingRun(
         engine, validator, cohort, source=SourceBundle.running(), output_dir=output_dir, select_by=select_by
     )
@@ -78,20 +87,26 @@ def trainer(
 
     @engine.on(Events.STARTED)
     def fit_or_skip_finished_steps() -> None:
-        if fit and not engine.state.epoch:
-            fit(network, dataset)
+        def fitted() -> Weights:
+            if fit and not engine.state.epoch:
+                fit(network, dataset)
+            return weights_of(network)
+
+        network.load_state_dict(on_first_rank(fitted))
         engine.state.iteration = engine.state.epoch * engine.state.epoch_length
 
     # Each epoch has its own seed, so a resumed run draws what an unbroken one would.
     @engine.on(Events.EPOCH_STARTED)
     def seed_epoch() -> None:
-        torch.manual_seed(int(np.random.SeedSequence([cohort.seed, engine.state.epoch]).generate_state(1)[0]))
+        seeds = np.random.SeedSequence([cohort.seed, engine.state.epoch]).generate_state(rank() + 1)
+        torch.manual_seed(int(seeds[rank()]))
 
     @engine.on(Events.ITERATION_STARTED)
     def set_rates() -> None:
         # Taken in the middle of the step, so that neither the first step nor the last has a rate of zero.
         factor = schedule((engine.state.iteration - 0.5) / engine.state.epoch_length)
-        for group, rate in zip(groups, rates, strict=True):
+        # The groups are looked up anew, since resuming replaces them.
+        for group, rate in zip(optimizer.param_groups if optimizer else [], rates, strict=True):
             group["lr"] = rate * factor
 
     engine.add_event_handler(Events.ITERATION_COMPLETED, run.record_step)
@@ -99,6 +114,7 @@ def trainer(
     engine.add_event_handler(Events.COMPLETED, run.finish)
     engine.add_event_handler(Events.EXCEPTION_RAISED, run.abort)
     for handler in train_handlers or ():
+        adapt_tracking(handler, engine)
         handler.attach(engine)
     return engine
 
@@ -106,4 +122,5 @@ def trainer(
 @torch.no_grad()
 def _measure_loss(engine: Any, batch: dict[str, Tensor]) -> dict[str, Tensor]:
     scans, labels = engine.prepare_batch(batch, engine.state.device)
-    return {"label": labels, "loss": engine.loss_function(engine.inferer(scans, engine.network), labels)}
+    loss = engine.loss_function(engine.inferer(scans, engine.network), labels) if len(scans) else scans.sum()
+    return {"label": labels, "loss": loss}

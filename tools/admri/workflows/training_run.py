@@ -17,8 +17,10 @@ from admri.evaluation.demographics import covariates_of
 from admri.files import write_csv
 from admri.options import required
 from admri.workflows.bundle_writer import SourceBundle, versions
+from admri.workflows.checkpointer import Checkpointer
 from admri.workflows.fine_tuning import load_parent
 from admri.workflows.participants import Participants, cohort_digest
+from admri.workflows.ranks import copy_from_first_rank, gathered, on_first_rank, rank_count
 from admri.workflows.run_folder import RunFolder
 from admri.workflows.trained import FORMAT_VERSION, TrainingRecord, recipe_settings
 from admri.workflows.training_cohort import TrainingCohort
@@ -26,9 +28,11 @@ from admri.workflows.weights import digest, weights_of
 
 logger = logging.getLogger(__name__)
 
+_PROCESSES = "the number of processes"
+
 
 class TrainingRun:
-    """The trainer's handlers, and the state that they share."""
+    """The trainer's handlers, and the state that they share. Only the first rank writes."""
 
     def __init__(
         self,
@@ -58,8 +62,9 @@ class TrainingRun:
         checkpoint = self.folder.load_checkpoint()
         parent = self.cohort.parent
         self.settings = self.source.config | {"pretrained": parent and parent.record.weights_sha256[:12]}
+        self.settings[_PROCESSES] = rank_count()
         if checkpoint:
-            self.folder.refuse_changes(checkpoint["settings"], self.settings)
+            self._refuse_changes(checkpoint)
         elif parent:
             preprocessing = self.cohort.reader.preprocessing
             load_parent(self.engine.network, parent, preprocessing=preprocessing, options=self.source.options)
@@ -68,18 +73,32 @@ class TrainingRun:
         rows = scans["digest"] + scans["label"].astype(str) + scans["split"] + scans["person"]
         data = {"the cohort (its scans, labels or splits)": {"sha256": cohort_digest(rows)}}
         self.settings |= data
+        if any(other != data for other in gathered(data)):
+            raise InputError("The processes found different cohorts. All machines must see the same files.")
+        if checkpoint := on_first_rank(self._claim_folder):
+            self._resume(checkpoint)
+        self._announce()
+
+    def _claim_folder(self) -> dict[str, Any] | None:
         self.folder.lock()
         self.resources.callback(self.folder.unlock)
         # Another process may have trained here while this one was preprocessing.
         if checkpoint := self.folder.load_checkpoint():
-            self.folder.refuse_changes(checkpoint["settings"], self.settings)
-            self._resume(checkpoint)
+            self._refuse_changes(checkpoint)
+            self._write_history(checkpoint["history"])
         else:
             self.cohort.save_tables(self.folder.path)
-        self._announce()
+        first_epoch = len(checkpoint["history"]) + 1 if checkpoint else 1
         self.board = self.resources.enter_context(
-            SummaryWriter(str(self.folder.logs), purge_step=len(self.history) + 1)
+            SummaryWriter(str(self.folder.logs), purge_step=first_epoch)
         )
+        self.checkpointer = Checkpointer(self.folder.save_checkpoint, self.engine.state.device)
+        self.resources.callback(self.checkpointer.wait)
+        return checkpoint
+
+    def _refuse_changes(self, checkpoint: dict[str, Any]) -> None:
+        # Where a checkpoint does not count its processes, there was one.
+        self.folder.refuse_changes({_PROCESSES: 1} | checkpoint["settings"], self.settings)
 
     def record_step(self) -> None:
         # Kept on the device: reading a loss would make a GPU wait at every step.
@@ -89,13 +108,15 @@ class TrainingRun:
 
     def finish_epoch(self) -> None:
         state, optimizer = self.engine.state, self.engine.optimizer
-        loss = float(self.loss_sum) / self.scans_seen
+        sums, counts = zip(*gathered((float(self.loss_sum), self.scans_seen)), strict=True)
+        loss = sum(sums) / sum(counts)
         self.loss_sum, self.scans_seen = 0.0, 0
         if not math.isfinite(loss):
             raise InputError(
                 f"The training loss is {loss} in epoch {state.epoch}. "
                 "Start a new run with a lower --learning_rate."
             )
+        copy_from_first_rank(list(self.engine.network.buffers()))  # batch norm's statistics drift apart
         self.validator.run(state.epoch)
         metrics = dict(self.validator.state.metrics)
         row = {
@@ -107,25 +128,29 @@ class TrainingRun:
         }
         self.history.append(row)
         is_best = row is max(self.history, key=self._merit)
-        weights = weights_of(self.engine.network)
         if is_best:
+            weights = weights_of(self.engine.network, state.device)
             self.best = {"epoch": state.epoch, "metrics": metrics, "weights": weights}
-        self.folder.save_checkpoint(
-            {
-                "format_version": FORMAT_VERSION,
-                "settings": self.settings,
-                "history": self.history,
-                "best": self.best,
-                "network": weights,
-                "optimizer": optimizer and optimizer.state_dict(),
-            }
-        )
-        self._report_epoch(row, is_best=is_best)
+        state.metrics.update({name: value for name, value in row.items() if name != "epoch"})
+        on_first_rank(lambda: self._save_epoch(is_best=is_best))
+
+    def _save_epoch(self, *, is_best: bool) -> None:
+        state, optimizer = self.engine.state, self.engine.optimizer
+        checkpoint = {
+            "format_version": FORMAT_VERSION,
+            "settings": self.settings,
+            "history": self.history,
+            "best": self.best,
+            "network": self.best["weights"] if is_best else dict(self.engine.network.state_dict()),
+            "optimizer": optimizer and optimizer.state_dict(),
+        }
+        self.checkpointer.offer(checkpoint, is_last=state.epoch == state.max_epochs)
+        self._report_epoch(self.history[-1], is_best=is_best)
 
     def finish(self) -> None:
+        self.best["weights"] = {name: tensor.cpu() for name, tensor in self.best["weights"].items()}
         with self.resources:
-            if not self.folder.bundle.exists():
-                self._write_bundle()
+            on_first_rank(self._write_bundle)
         self.engine.network.load_state_dict(self.best["weights"])
         logger.info("Kept epoch %d. The trained bundle is %s", self.best["epoch"], self.folder.bundle)
         if "test" in self.cohort.people():
@@ -169,14 +194,18 @@ class TrainingRun:
         inferer: Any = self.engine.inferer
         precision = str(inferer.dtype or torch.float32).removeprefix("torch.")
         logger.info("People: %s. Training on %s in %s.", "; ".join(splits), inferer.device, precision)
+        if rank_count() > 1:
+            scans = rank_count() * self.engine.data_loader.batch_size  # type: ignore[attr-defined]
+            logger.info("%d processes share each step, which has %d scans.", rank_count(), scans)
+
+    def _write_history(self, history: list[dict[str, Any]]) -> None:
+        write_csv(self.folder.path / "history.csv", list(history[0]), history)
 
     def _report_epoch(self, row: dict[str, Any], *, is_best: bool) -> None:
-        values = {name: value for name, value in row.items() if name != "epoch"}
-        self.engine.state.metrics.update(values)
-        for name, value in values.items():
-            self.board.add_scalar(name, value, row["epoch"])
+        for name in row.keys() - {"epoch"}:
+            self.board.add_scalar(name, row[name], row["epoch"])
         self.board.flush()
-        write_csv(self.folder.path / "history.csv", list(row), self.history)
+        self._write_history(self.history)
         logger.info(
             "Epoch %d/%d: loss %.3f, validation loss %.3f, validation AUC %.3f%s",
             row["epoch"],
@@ -188,6 +217,8 @@ class TrainingRun:
         )
 
     def _write_bundle(self) -> None:
+        if self.folder.bundle.exists():
+            return
         cohort, parent, chosen = self.cohort, self.cohort.parent, self.best["metrics"]
         confounds = ConfoundModel.fit(
             cohort.scans[cohort.scans["split"] == "train"],
@@ -201,7 +232,9 @@ class TrainingRun:
             confounds=asdict(confounds) if confounds else None,
             synthetic=cohort.is_synthetic(),
             preprocessing=recipe_settings(cohort.reader.preprocessing),
-            options=self.source.options | {"quality_control": cohort.reader.preprocessing.quality_control},
+            options=self.source.options
+            | {"quality_control": cohort.reader.preprocessing.quality_control}
+            | ({"processes": rank_count()} if rank_count() > 1 else {}),
             weights_sha256=digest(self.best["weights"]),
             cohort_sha256=cohort_digest(cohort.scans["digest"]),
             parent={"name": parent.record.name, "weights_sha256": parent.record.weights_sha256}

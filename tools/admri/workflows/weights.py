@@ -1,7 +1,6 @@
 """Read, write and fit a network's weights."""
 
 import hashlib
-import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,11 +15,11 @@ Weights = dict[str, Tensor]
 
 
 def save_tensors(path: Path, content: Mapping[str, Any]) -> None:
-    # Through memory, because torch reports a full disk as an obscure RuntimeError.
-    buffer = io.BytesIO()
-    torch.save(content, buffer)
-    with atomic_path(path) as partial:
-        partial.write_bytes(buffer.getbuffer())
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        try:
+            torch.save(content, file)
+        except RuntimeError as error:  # torch hides a full disk behind an error of its own
+            raise error.__context__ or error from None
 
 
 def load_tensors(path: Path, *, remedy: str) -> Any:
@@ -31,8 +30,8 @@ def load_tensors(path: Path, *, remedy: str) -> Any:
             raise InputError(f"{path} is damaged, or holds more than tensors. {remedy}") from error
 
 
-def weights_of(network: nn.Module) -> Weights:
-    return {name: tensor.to("cpu", copy=True) for name, tensor in network.state_dict().items()}
+def weights_of(network: nn.Module, device: torch.device | str = "cpu") -> Weights:
+    return {name: tensor.to(device, copy=True) for name, tensor in network.state_dict().items()}
 
 
 def digest(weights: Weights) -> str:
