@@ -62,7 +62,7 @@ class AtlasNiT(Classifier):
         tokens: How many of the cubes of 8³ voxels to keep: those that are brightest on average.
         pooling: Voxels are first averaged in cubes of this size: 1, 2 or 4.
         mirror: Swap left and right at random in training, and average both ways round in evaluation.
-        fast: Without effect, since the head needs every token.
+        fast: Draw dropout's masks faster.
     """
 
     def __init__(
@@ -104,20 +104,20 @@ class AtlasNiT(Classifier):
         """Set each voxel's mean and SD from the training scans and, the first time, the tokens' places."""
         self.embedding.fit(torch.cat([scans, scans.flip(2)]) if self.mirror else scans for scans in batches)
 
-    def features(self, scans: Tensor) -> Tensor:
+    def features(self, scans: Tensor, fast: bool = False) -> Tensor:
         if not self.mirror:
-            return self._encode(scans)
+            return self._encode(scans, fast)
         if self.training:
             swap = torch.rand(scans.shape[0], 1, 1, 1, 1, device=scans.device) < 0.5
-            return self._encode(torch.where(swap, scans.flip(2), scans))
-        return (self._encode(scans) + self._encode(scans.flip(2))) / 2
+            return self._encode(torch.where(swap, scans.flip(2), scans), fast)
+        return (self._encode(scans, fast) + self._encode(scans.flip(2), fast)) / 2
 
     @torch.jit.unused
     def fast_features(self, scans: Tensor) -> Tensor:
-        return self.features(scans)
+        return self.features(scans, fast=True)
 
     def layer_groups(self) -> list[list[nn.Parameter]]:
         return self.encoder.layer_groups(self.embedding, self.head)
 
-    def _encode(self, scans: Tensor) -> Tensor:
-        return self.encoder(self.embedding(scans)).flatten(1) * self.head_gain
+    def _encode(self, scans: Tensor, fast: bool) -> Tensor:
+        return self.encoder(self.embedding(scans), fast=fast).flatten(1) * self.head_gain

@@ -36,7 +36,10 @@ class Classifier(nn.Module):
         # Kept apart from the condition below, because TorchScript skips only this form.
         if not torch.jit.is_scripting():  # noqa: SIM102
             if self._takes_fast_path(scans):
-                return self.head(self.fast_features(scans))
+                features = self.fast_features(scans)
+                # Calibration may magnify the logits, and with them their rounding.
+                with torch.autocast(scans.device.type, enabled=False):
+                    return self.head(features.to(self.head.weight.dtype))
         return self.head(self.features(scans))
 
     def features(self, scans: Tensor) -> Tensor:

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 
 from shared_networks.deit import deit_encoder, deit_width
 from shared_networks.encoder import TransformerClassifier
+from shared_networks.fast.stem import fast_stem
 
 _STEM_CHANNELS = (1, 32, 64, 128, 256)
 _TOKENS = 80
@@ -22,7 +24,7 @@ class CVVT(TransformerClassifier):
         input_size: The scans' size. The stem halves it, up to four times, while 10 voxels remain.
         size: The encoder: "tiny", "small" or "base".
         classes: The number of logits.
-        fast: Run the last layer for the class token alone.
+        fast: Keep the stem's channels last, and run the last layer for the class token alone.
 
     Example:
         >>> sum(p.numel() for p in CVVT().parameters())
@@ -40,6 +42,10 @@ class CVVT(TransformerClassifier):
         super().__init__(input_size, smallest=_TOKEN_SIDE, fast=fast)
         embedding = _ChannelEmbedding(input_size, deit_width(size))
         self._assemble(embedding, deit_encoder(size, tokens=_TOKENS), classes)
+
+    @torch.jit.unused
+    def fast_features(self, scans: Tensor) -> Tensor:
+        return self.encoder(self.embedding(scans, fast=True), class_token_only=True)[:, 0]
 
 
 class _ChannelEmbedding(nn.Module):
@@ -63,5 +69,8 @@ class _ChannelEmbedding(nn.Module):
         )
         self.linear = nn.Linear(_TOKEN_SIDE**3, width)
 
-    def forward(self, scans: Tensor) -> Tensor:
+    def forward(self, scans: Tensor, fast: bool = False) -> Tensor:
+        if not torch.jit.is_scripting():  # noqa: SIM102
+            if fast:
+                return self.linear(fast_stem(self.stem, scans).flatten(2))
         return self.linear(self.stem(scans).flatten(2))

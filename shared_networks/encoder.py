@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from shared_networks.base import Classifier, SettingsError, parameters_of
+from shared_networks.fast.dropout import Dropout
 
 
 class Attention(nn.Module):
@@ -19,7 +20,8 @@ class Attention(nn.Module):
 
     def forward(self, tokens: Tensor, class_token_only: bool) -> Tensor:
         qkv = self.qkv(tokens).unflatten(-1, (3, self.heads, self.head_size))
-        queries, keys, values = qkv.permute(2, 0, 3, 1, 4).unbind(0)
+        # Split before transposing, so that the gradient is joined in the layout that it is needed in.
+        queries, keys, values = [part.transpose(1, 2) for part in qkv.unbind(2)]
         if class_token_only:
             queries = queries[:, :, :1]
         return self.projection(
@@ -39,13 +41,13 @@ class Layer(nn.Module):
         self.mlp_norm = nn.LayerNorm(width)
         self.expand = nn.Linear(width, mlp_size)
         self.contract = nn.Linear(mlp_size, width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
-    def forward(self, tokens: Tensor, class_token_only: bool = False) -> Tensor:
+    def forward(self, tokens: Tensor, class_token_only: bool = False, fast: bool = False) -> Tensor:
         attended = self.attention(self.attention_norm(tokens), class_token_only)
-        tokens = (tokens[:, :1] if class_token_only else tokens) + self.dropout(attended)
-        hidden = self.dropout(F.gelu(self.expand(self.mlp_norm(tokens))))
-        return tokens + self.dropout(self.contract(hidden))
+        tokens = (tokens[:, :1] if class_token_only else tokens) + self.dropout(attended, fast)
+        hidden = self.dropout(F.gelu(self.expand(self.mlp_norm(tokens))), fast)
+        return tokens + self.dropout(self.contract(hidden), fast)
 
 
 class Encoder(nn.Module):
@@ -69,7 +71,7 @@ class Encoder(nn.Module):
             raise SettingsError(f"layers and heads must be at least 1, got {layers} and {heads}.")
         self.class_token = nn.Parameter(nn.init.trunc_normal_(torch.empty(1, 1, width), std=0.02))
         self.positions = nn.Parameter(nn.init.trunc_normal_(torch.empty(1, tokens + 1, width), std=0.02))
-        self.dropout = nn.Dropout(embedding_dropout)
+        self.dropout = Dropout(embedding_dropout)
         self.layers = nn.ModuleList(
             Layer(
                 Attention(width, heads=heads, head_size=head_size, qkv_bias=qkv_bias),
@@ -81,12 +83,12 @@ class Encoder(nn.Module):
         )
         self.norm = nn.LayerNorm(width)
 
-    def forward(self, tokens: Tensor, class_token_only: bool = False) -> Tensor:
+    def forward(self, tokens: Tensor, class_token_only: bool = False, fast: bool = False) -> Tensor:
         """With `class_token_only`, the last layer attends and runs its MLP for that token alone."""
         tokens = torch.cat([self.class_token.expand(tokens.shape[0], -1, -1), tokens], dim=1)
-        tokens = self.dropout(tokens + self.positions)
+        tokens = self.dropout(tokens + self.positions, fast)
         for depth, layer in enumerate(self.layers):
-            tokens = layer(tokens, class_token_only and depth == len(self.layers) - 1)
+            tokens = layer(tokens, class_token_only and depth == len(self.layers) - 1, fast)
         return self.norm(tokens)
 
     def layer_groups(self, embedding: nn.Module, head: nn.Module) -> list[list[nn.Parameter]]:
@@ -105,7 +107,7 @@ class TransformerClassifier(Classifier):
 
     @torch.jit.unused
     def fast_features(self, scans: Tensor) -> Tensor:
-        return self.encoder(self.embedding(scans), class_token_only=True)[:, 0]
+        return self.encoder(self.embedding(scans), class_token_only=True, fast=True)[:, 0]
 
     def layer_groups(self) -> list[list[nn.Parameter]]:
         return self.encoder.layer_groups(self.embedding, self.head)

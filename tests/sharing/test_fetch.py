@@ -59,7 +59,7 @@ def test_an_installation_that_scores_otherwise_is_found_out(admri, repack, edit_
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "device",
-    ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))],
+    ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)],
 )
 def test_verify_repeats_the_self_check_on_a_device(admri, fetch, packed, tmp_path, notes, device):
     fetch(packed)

@@ -13,6 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from admri.catalogue import find_config
 from admri.preprocessing import Preprocessing
 from admri.workflows.launch import open_config
+from admri.workflows.memory import reuse_freed_memory
 from admri.workflows.precision import reduced_dtype
 from shared_networks import AtlasNiT, NiT
 
@@ -67,6 +68,7 @@ class Ours:
 
     def step(self, case: Case, *, training: bool) -> Step:
         engine, batch = case.trainer, case.batch()
+        reuse_freed_memory(engine.state.device)
         engine.state.epoch_length = 10**6 if self.compiled else 1
         engine.prepare_batch = lambda *_: (batch["image"], batch["label"])  # stock has no mixup either
         engine = engine if training else case.validator

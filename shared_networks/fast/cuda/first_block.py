@@ -13,8 +13,8 @@ from shared_networks.fast.tiles import CELL
 
 _ROWS = 32  # the taps, padded to a size that tensor cores take
 _CHANNELS = 128
-_FORWARD = {"block_cells": 64, "num_warps": 4}
-_BACKWARD = {"block_cells": 64, "repeats": 4, "num_warps": 4}
+_FORWARD = {"block_cells": 32, "num_warps": 4}
+_BACKWARD = {"block_cells": 32, "repeats": 8, "num_warps": 4}
 _GRAM = {"block_voxels": 128, "repeats": 32, "num_warps": 2}
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from shared_networks.fast.pooling import moment_gradient
 from shared_networks.fast.tiles import CELL
 
-_CELLS, _CHANNELS = 16, 64
+_CELLS, _CHANNELS = 8, 64
 
 
 def pool_with_moments(volume: Tensor) -> tuple[Tensor, Tensor, Tensor]:

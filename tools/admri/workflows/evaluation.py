@@ -19,6 +19,7 @@ from admri.options import required
 from admri.workflows.bundle_writer import versions
 from admri.workflows.data import ScanDataset, labelled_scans
 from admri.workflows.labelled import LabelledCohort
+from admri.workflows.memory import reuse_freed_memory
 from admri.workflows.participants import Participants, cohort_digest
 from admri.workflows.precision import AutocastInferer
 from admri.workflows.predictions import COLUMNS, prediction_rows
@@ -104,6 +105,7 @@ def evaluator(
     model = cohort.model
 
     def start() -> None:
+        reuse_freed_memory(inferer.device)
         model.load()
         model.check_classes(may_rename=True)
         model.output_folder(output_dir, other_result="experiment.json")

@@ -16,6 +16,7 @@ from admri.scans import find_scans
 from admri.workflows.bundle_writer import SYNTHETIC_NOTICE
 from admri.workflows.data import ScanDataset, ScanReader
 from admri.workflows.explanation import is_saliency_map, write_saliency
+from admri.workflows.memory import reuse_freed_memory
 from admri.workflows.precision import AutocastInferer
 from admri.workflows.predictions import COLUMNS, prediction_rows
 from admri.workflows.scoring import probabilities, scorer
@@ -64,6 +65,7 @@ def predictor(
     """
 
     def start() -> None:
+        reuse_freed_memory(inferer.device)
         model.load()
         model.check_classes(may_rename=False)
         model.output_folder(output_dir, other_result="metrics.json")

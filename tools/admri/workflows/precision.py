@@ -22,13 +22,23 @@ class AutocastInferer(Inferer):
     Args:
         device: Where the network runs.
         amp: True, False, or "auto" for wherever the hardware gains from it.
+
+    Attributes:
+        dtype: The 16-bit type of training, if any.
+        scoring_dtype: That of scoring. bfloat16 can move a calibrated probability by 0.02, so a GPU scores
+            in the finer float16, and a CPU in float32 unless `amp` is True.
     """
 
     def __init__(self, *, device: torch.device | str, amp: bool | str = "auto") -> None:
         self.device = torch.device(device)
         fastest = reduced_dtype(self.device)
         self.dtype = fastest if amp == "auto" else (fastest or torch.bfloat16) if amp else None
+        if self.device.type == "cuda":
+            self.scoring_dtype = self.dtype and torch.float16
+        else:
+            self.scoring_dtype = None if amp == "auto" else self.dtype
 
     def __call__(self, inputs: Tensor, network: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
-        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype is not None):
+        dtype = self.dtype if torch.is_grad_enabled() else self.scoring_dtype
+        with torch.autocast(self.device.type, dtype, enabled=dtype is not None):
             return network(inputs, *args, **kwargs).float()

@@ -13,7 +13,7 @@ from admri.workflows.replay import Replay, is_replayable
 from shared_networks.fast.compiling import compiled_layers
 
 # Compiling takes about as long as it saves in this many steps.
-_STEPS_WORTH_COMPILING = 10_000
+_STEPS_WORTH_COMPILING = 20_000
 _EVENTS_INSIDE = (IterationEvents.FORWARD_COMPLETED, IterationEvents.LOSS_COMPLETED)
 
 

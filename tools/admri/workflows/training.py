@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from admri.workflows.batches import Batches
 from admri.workflows.bundle_writer import SourceBundle
+from admri.workflows.memory import reuse_freed_memory
 from admri.workflows.precision import AutocastInferer
 from admri.workflows.progress import attach_progress
 from admri.workflows.ranks import on_first_rank, rank
@@ -83,6 +84,7 @@ def trainer(
         engine, validator, cohort, source=SourceBundle.running(), output_dir=output_dir, select_by=select_by
     )
     engine.add_event_handler(Events.STARTED, run.start)
+    engine.add_event_handler(Events.STARTED, lambda: reuse_freed_memory(inferer.device))
     attach_progress(engine, batches, "Epoch {epoch}/{epochs}")
 
     @engine.on(Events.STARTED)
