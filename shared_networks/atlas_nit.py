@@ -15,11 +15,26 @@ _SD_FLOOR = 0.05  # so that voxels which hardly vary are not blown up into noise
 _HEAD_GAIN = 0.1
 
 
+def _shifted(scans: Tensor, most: float) -> Tensor:
+    """Move each scan at random by up to `most` voxels along each axis, with linear interpolation."""
+    places: list[Tensor] = []
+    for axis in (4, 3, 2):  # grid_sample's order
+        size = scans.shape[axis]
+        offset = (torch.rand(scans.shape[0], 1, 1, 1, device=scans.device) * 2 - 1) * most
+        centres = torch.arange(size, device=scans.device).view([-1] + [1] * (4 - axis)) + 0.5
+        places.append((centres + offset) * (2 / size) - 1)
+    grid = torch.stack(torch.broadcast_tensors(places[0], places[1], places[2]), -1)
+    return F.grid_sample(scans, grid.to(scans.dtype), align_corners=False)
+
+
 class AtlasEmbedding(nn.Module):
     """Tokens that say how a scan differs from the average training brain, at the places that hold brain."""
 
-    def __init__(self, input_size: Sequence[int], *, tokens: int, pooling: int, width: int) -> None:
+    def __init__(
+        self, input_size: Sequence[int], *, tokens: int, pooling: int, shift: float, width: int
+    ) -> None:
         super().__init__()
+        self.shift = float(shift)
         self.pooling = pooling
         pooled_size = [size // pooling for size in input_size]
         self.patches = PatchEmbedding(pooled_size, patch_size=_PATCH_SIZE // pooling, width=width)
@@ -31,7 +46,10 @@ class AtlasEmbedding(nn.Module):
         self.has_places = nn.Buffer(torch.tensor(False))
 
     def forward(self, scans: Tensor) -> Tensor:
-        deviations = (F.avg_pool3d(scans, self.pooling) - self.mean) / self.scale
+        pooled = F.avg_pool3d(scans, self.pooling)
+        if self.training and self.shift > 0:
+            pooled = _shifted(pooled, self.shift / self.pooling)
+        deviations = (pooled - self.mean) / self.scale
         return self.patches.linear(self.patches.cubes(deviations).index_select(1, self.places))
 
     @torch.no_grad()
@@ -62,6 +80,7 @@ class AtlasNiT(Classifier):
         tokens: How many of the cubes of 8³ voxels to keep: those that are brightest on average.
         pooling: Voxels are first averaged in cubes of this size: 1, 2 or 4.
         mirror: Swap left and right at random in training, and average both ways round in evaluation.
+        shift: In training, move each scan at random by up to this many voxels along each axis.
         fast: Draw dropout's masks faster.
     """
 
@@ -72,6 +91,7 @@ class AtlasNiT(Classifier):
         tokens: int = 512,
         pooling: int = 2,
         mirror: bool = True,
+        shift: float = 0.0,
         width: int = 128,
         layers: int = 3,
         heads: int = 2,
@@ -84,7 +104,7 @@ class AtlasNiT(Classifier):
             raise SettingsError(f"pooling must be 1, 2 or 4, got {pooling}.")
         self.mirror = mirror
         self.head_gain = _HEAD_GAIN
-        self.embedding = AtlasEmbedding(input_size, tokens=tokens, pooling=pooling, width=width)
+        self.embedding = AtlasEmbedding(input_size, tokens=tokens, pooling=pooling, shift=shift, width=width)
         self.encoder = Encoder(
             tokens=tokens,
             width=width,

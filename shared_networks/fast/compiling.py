@@ -22,7 +22,7 @@ def compiled_layers(network: nn.Module) -> Iterator[None]:
     if not triton_works(next(network.parameters()).device):
         modules = []
     for module in modules:
-        module.forward = MethodType(_compiled_forward(type(module)), module)
+        module.forward = MethodType(_compiled(type(module).forward), module)
     try:
         yield
     finally:
@@ -31,5 +31,5 @@ def compiled_layers(network: nn.Module) -> Iterator[None]:
 
 
 @cache
-def _compiled_forward(kind: Any) -> Any:
-    return torch.compile(kind.forward, dynamic=False)
+def _compiled(forward: Any) -> Any:
+    return torch.compile(forward, dynamic=False)

@@ -37,3 +37,17 @@ def test_a_scan_and_its_mirror_image_score_alike():
     torch.testing.assert_close(network(scans), network(scans.flip(2)))
     network.mirror = False
     assert not torch.allclose(network(scans), network(scans.flip(2)))
+
+
+def test_shifts_cover_their_range_on_each_axis_and_stop_with_training():
+    embedding, scans = small(pooling=1, shift=1.5).embedding, torch.zeros(200, 1, 16, 32, 8)
+    scans[:, :, 8, 16, 4] = 1
+    seen = []
+    embedding.patches.cubes = lambda moved: seen.append(moved) or torch.zeros(len(moved), 8, 512)
+    embedding(scans)
+    embedding.eval()(scans)
+    places = torch.cartesian_prod(*map(torch.arange, scans.shape[2:])) - torch.tensor([8.0, 16, 4])
+    moves = seen[0].flatten(1) @ places
+    torch.testing.assert_close(moves.amax(0), torch.full((3,), 1.45), atol=0.05, rtol=0)
+    torch.testing.assert_close(moves.amin(0), torch.full((3,), -1.45), atol=0.05, rtol=0)
+    assert seen[1].equal(scans)

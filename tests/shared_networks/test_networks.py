@@ -13,7 +13,7 @@ SMALL = {
     "convnet": partial(ConvNet3D4, input_size=(81, 83, 82), channels=(4, 6, 8, 10), embedding_size=8),
     "convnet-bn": partial(ConvNet3D4, input_size=(81, 81, 81), channels=(4, 1, 8, 10), norm="batch"),
     "vit": partial(ViT, input_size=(9, 12, 7), patch_size=4, size="tiny"),
-    "atlas": partial(AtlasNiT, input_size=(16, 24, 16), tokens=7, layers=1),
+    "atlas": partial(AtlasNiT, input_size=(16, 24, 16), tokens=7, layers=1, shift=1),
     "cvvt": partial(CVVT, input_size=(21, 20, 23)),
     "nit": partial(NiT, input_size=(16, 24, 8), layers=2, heads=2),
 }

@@ -68,7 +68,7 @@ def test_compiled_layers_train_as_ordinary_ones(study, tmp_path, monkeypatch):
 
 def test_float16_trains_with_loss_scaling(study, tmp_path, monkeypatch):
     monkeypatch.setattr("admri.workflows.precision.reduced_dtype", lambda device: torch.float16)
-    trainer = trainer_of(study, tmp_path, "nit_atlas_ad")
+    trainer = trainer_of(study, tmp_path, "nit_atlas_ad", mixup_probability=0, shift=0)
     losses = losses_of(trainer)
     assert trainer.scaler.get_scale() > 1
     assert losses[-1] < losses[0] / 2

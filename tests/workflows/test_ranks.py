@@ -41,7 +41,8 @@ for name, (config, options) in json.loads(sys.argv[1]).items():
 Path(sys.argv[2], f"rank{os.environ['RANK']}.json").write_text(json.dumps(notes))
 """
 CONVNET = {"voxel_size": 2, "channels": "16,16,8,8", "norm": "batch", "epochs": 2, "warmup_epochs": 1}
-STILL = {"tokens": 32, "layers": 1, "epochs": 3, "dropout": 0, "mirror": False, "amp": False}
+STILL = {"tokens": 32, "layers": 1, "epochs": 3, "dropout": 0, "amp": False}
+STILL |= {"mirror": False, "shift": 0, "mixup_probability": 0}
 
 
 def torchrun(*words):

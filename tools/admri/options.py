@@ -126,6 +126,7 @@ OPTIONS = {
     "tokens": Option(_COUNT, "How many of the 1,000 patches to keep; those that hold most brain."),
     "pooling": Option(_COUNT, "Voxels are first averaged in cubes of this size: 1, 2 or 4."),
     "mirror": Option(_SWITCH, "Train on both ways round, left and right, and average their scores."),
+    "shift": Option(_NOT_NEGATIVE, "Training scans are moved at random by up to this many voxels."),
     "trees": Option(_COUNT, "Trees in the forest."),
     "grey_levels": Option(_COUNT, "Grey levels of the co-occurrence matrices."),
     "regularisation": Option(_POSITIVE, "The strength of the penalty on the weights."),

@@ -125,7 +125,7 @@ def main(
     **options: Any,
 ) -> None:
     target = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-    chosen = [(name, {}) for name in bundles] or _CASES
+    chosen: list[tuple[str, dict[str, Any]]] = [(name, {}) for name in bundles] or _CASES
     cases = [Case(name, own | options | {"device": str(target)}) for name, own in chosen]
     for case in cases:
         case.batch(1)  # a mistaken option is reported once, and at once

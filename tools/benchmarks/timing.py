@@ -1,6 +1,7 @@
 """Time a step in a process of its own, which gives its peak memory and can be stopped."""
 
 import multiprocessing
+import os
 import resource
 import statistics
 import time
@@ -17,6 +18,8 @@ _SAMPLES = 7
 _GPU_WARM_UPS = 4
 _GPU_BURST = 10  # steps between two waits for the GPU, as a trainer does not wait at every step
 
+# A stopped process leaves its progress bar's lock to be cleaned up, which is no news.
+os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(["benchmarks.timing"])
 
@@ -86,7 +89,8 @@ def _measure(pipe: Connection, case: Case, variant: Ours | Stock, training: bool
     if on_gpu:  # from here on, the peak leaves out the memory of cuDNN's trials
         torch.cuda.reset_peak_memory_stats(device)
         timed(step, _GPU_WARM_UPS)
-    times, start = [], time.perf_counter()
+    times: list[float] = []
+    start = time.perf_counter()
     while len(times) < 2 or (
         time.perf_counter() - start < _ENOUGH_SECONDS[device.type] and (on_gpu or len(times) < _SAMPLES)
     ):

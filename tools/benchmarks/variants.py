@@ -98,7 +98,7 @@ class Stock:
     def step(self, case: Case, *, training: bool) -> Step:
         network, (scans, labels) = case.trainer.network, case.batch().values()
         if isinstance(network, AtlasNiT):  # the paper's NiT is what one would train otherwise
-            layers = network.encoder.layers
+            layers: Any = network.encoder.layers
             network = NiT(layers=len(layers), heads=layers[0].attention.heads).to(scans.device)
         network.fast = False
         network.train(training)

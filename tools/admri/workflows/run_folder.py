@@ -8,6 +8,7 @@ from filelock import FileLock, Timeout
 
 from admri.errors import InputError
 from admri.files import remove_partial_files
+from admri.workflows.migrations import migrated
 from admri.workflows.weights import load_tensors, save_tensors
 
 _TABLES = ("splits.csv", "excluded.csv", "history.csv", "participants.json")
@@ -54,6 +55,7 @@ class RunFolder:
 
     def refuse_changes(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
         """Raise if the settings `now` are not those of the checkpoint."""
+        before, now = migrated(before), migrated(now)
         changes = [
             f"{name} differs"
             if isinstance(value, dict)

@@ -30,6 +30,7 @@ class TrainingStep:
             engine.network.train()
         scans, labels = _on_device(engine, batch)
         engine.state.output = output = {"image": scans, "label": labels}
+        gradients: Sequence[Tensor | None]
         if not len(scans):  # the other ranks have the epoch's last scans
             logits, loss, gradients = scans.new_empty(0, 2), scans.new_zeros(()), [None] * len(self._weights)
         elif self._replay:

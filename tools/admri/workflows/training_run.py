@@ -19,6 +19,7 @@ from admri.options import required
 from admri.workflows.bundle_writer import SourceBundle, versions
 from admri.workflows.checkpointer import Checkpointer
 from admri.workflows.fine_tuning import load_parent
+from admri.workflows.migrations import PROCESSES
 from admri.workflows.participants import Participants, cohort_digest
 from admri.workflows.ranks import copy_from_first_rank, gathered, on_first_rank, rank_count
 from admri.workflows.run_folder import RunFolder
@@ -27,8 +28,6 @@ from admri.workflows.training_cohort import TrainingCohort
 from admri.workflows.weights import digest, weights_of
 
 logger = logging.getLogger(__name__)
-
-_PROCESSES = "the number of processes"
 
 
 class TrainingRun:
@@ -62,9 +61,9 @@ class TrainingRun:
         checkpoint = self.folder.load_checkpoint()
         parent = self.cohort.parent
         self.settings = self.source.config | {"pretrained": parent and parent.record.weights_sha256[:12]}
-        self.settings[_PROCESSES] = rank_count()
+        self.settings[PROCESSES] = rank_count()
         if checkpoint:
-            self._refuse_changes(checkpoint)
+            self.folder.refuse_changes(checkpoint["settings"], self.settings)
         elif parent:
             preprocessing = self.cohort.reader.preprocessing
             load_parent(self.engine.network, parent, preprocessing=preprocessing, options=self.source.options)
@@ -84,7 +83,7 @@ class TrainingRun:
         self.resources.callback(self.folder.unlock)
         # Another process may have trained here while this one was preprocessing.
         if checkpoint := self.folder.load_checkpoint():
-            self._refuse_changes(checkpoint)
+            self.folder.refuse_changes(checkpoint["settings"], self.settings)
             self._write_history(checkpoint["history"])
         else:
             self.cohort.save_tables(self.folder.path)
@@ -95,10 +94,6 @@ class TrainingRun:
         self.checkpointer = Checkpointer(self.folder.save_checkpoint, self.engine.state.device)
         self.resources.callback(self.checkpointer.wait)
         return checkpoint
-
-    def _refuse_changes(self, checkpoint: dict[str, Any]) -> None:
-        # Where a checkpoint does not count its processes, there was one.
-        self.folder.refuse_changes({_PROCESSES: 1} | checkpoint["settings"], self.settings)
 
     def record_step(self) -> None:
         # Kept on the device: reading a loss would make a GPU wait at every step.
@@ -195,7 +190,8 @@ class TrainingRun:
         precision = str(inferer.dtype or torch.float32).removeprefix("torch.")
         logger.info("People: %s. Training on %s in %s.", "; ".join(splits), inferer.device, precision)
         if rank_count() > 1:
-            scans = rank_count() * self.engine.data_loader.batch_size  # type: ignore[attr-defined]
+            loader: Any = self.engine.data_loader
+            scans = rank_count() * loader.batch_size
             logger.info("%d processes share each step, which has %d scans.", rank_count(), scans)
 
     def _write_history(self, history: list[dict[str, Any]]) -> None:
