@@ -38,6 +38,10 @@ for name, (config, options) in json.loads(sys.argv[1]).items():
         engine.run()
     except InputError as error:
         note["error"] = str(error)
+import admri
+inference, options = json.loads(sys.argv[1])["inference"]
+mine = sorted(Path(options["dataset_dir"]).rglob("*.nii.gz"))[: 1 + int(os.environ["RANK"])]
+notes["api"] = admri.load(Path(inference).parents[1], device="cpu").predict(mine)["probability"].tolist()
 Path(sys.argv[2], f"rank{os.environ['RANK']}.json").write_text(json.dumps(notes))
 """
 CONVNET = {"voxel_size": 2, "channels": "16,16,8,8", "norm": "batch", "epochs": 2, "warmup_epochs": 1}
@@ -81,7 +85,7 @@ def launch(study, trained, device, tmp_path_factory):
     (folder / "script.py").write_text(SCRIPT)
     torchrun(folder / "script.py", json.dumps(plan), folder)
     ranks = [json.loads((folder / f"rank{rank}.json").read_text()) for rank in (0, 1)]
-    return folder, {name: [notes[name] for notes in ranks] for name in jobs}
+    return folder, {name: [notes[name] for notes in ranks] for name in ranks[0]}
 
 
 def test_ranks_that_drop_different_channels_stay_in_step(launch):
@@ -122,6 +126,12 @@ def test_each_scan_is_scored_once_and_as_by_one_process(study, trained, launch, 
     one, two = (json.loads((at / "evaluation/metrics.json").read_text()) for at in (tmp_path, folder))
     for name in ("auc", "accuracy", "sensitivity", "specificity"):
         assert two[name] == one[name]
+
+
+def test_a_loaded_model_scores_each_ranks_own_scans(launch):
+    first, second = launch[1]["api"]
+    assert (len(first), len(second)) == (1, 2)
+    assert first[0] == pytest.approx(second[0])
 
 
 def test_a_mistake_stops_every_rank(launch):

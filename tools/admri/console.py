@@ -25,7 +25,7 @@ def explain(error: BaseException | None) -> str | None:
         if isinstance(error, InputError) or kind == "SettingsError":
             return str(error)
         if isinstance(error, KeyboardInterrupt):
-            return "Interrupted. The same command goes on from the last finished scan or epoch."
+            return "Interrupted. The same command goes on from the last finished scan or saved epoch."
         if isinstance(error, MemoryError) or kind == "OutOfMemoryError" or _is_out_of_memory(error):
             return "Out of memory. Free some and repeat the command, or lower --batch_size or --workers."
         if isinstance(error, TypeError) and "unexpected keyword argument" in str(error):

@@ -63,7 +63,7 @@ def compare(cases: list[Case], *, training: bool, stock: bool) -> dict[str, floa
         if case.bundle not in _FITTED:
             floor = floor_seconds(case, training=training)
             print(f"{'arithmetic floor':<60}{floor * 1e3:9.2f}")
-        if len(variants) > 2:
+        if len(variants) > 2 and "failed" not in results.values():
             ratio = _fastest(results, Stock) / _fastest(results, Ours)
             verdict = f"{ratio:.2f}" if math.isfinite(ratio) else f"over {_HOPELESS}"
             print(f"admri is {verdict} times as fast as the best stock variant", flush=True)
@@ -104,10 +104,10 @@ def time_epochs(cases: list[Case], steps: dict[str, float], inferences: dict[str
             labels = warm_run.write_cohort(
                 Path(scratch), case.preprocessing, train=train * size, validation=validation * size
             )
-            epochs = {"epochs": 2 if case.options["device"] == "cpu" else 8} if step else {}
-            run = warm_run.train(case.bundle, labels, Path(scratch, f"run{number}"), case.options | epochs)
-            # The first epoch loads the scans and warms up.
-            seconds = statistics.median(run.epochs[1:] or run.epochs)
+            epochs = {"epochs": 2 if case.options["device"] == "cpu" else 12} if step else {}
+            run = warm_run.train(case.bundle, labels, Path(scratch, f"run{number}"), epochs | case.options)
+            # The first epoch loads the scans and warms up. On a GPU the last one has an extra save.
+            seconds = statistics.mean(run.epochs[1:-1] or run.epochs[-1:])
             bare = train * step + validation * inferences[str(case)]
             against = f"{bare:9.2f}{seconds / bare - 1:8.0%}" if step else " " * 17
             scans = f"{train * size}+{validation * size}"

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from admri.evaluation.metrics import Floats, checked
 
 # Beyond these log-odds growth turns logarithmic, or confident scans would all round to 1 and tie.
-_LINEAR_RANGE = 10.0
+LINEAR_RANGE = 10.0
 # The prior on the log of the slope is normal on each side of the network's own slope, 1. Sharpening the
 # probabilities takes more evidence than flattening them.
 _SHARPENING_SD, _FLATTENING_SD = 2.0, 4.0
@@ -65,7 +65,7 @@ class Calibration:
     def probabilities(self, margins: ArrayLike) -> Floats:
         """Return the positive class's probabilities, in the same order as the margins and never 0 or 1."""
         log_odds = self.slope * np.asarray(margins, dtype=float) + self.intercept
-        inside = log_odds.clip(-_LINEAR_RANGE, _LINEAR_RANGE)
+        inside = log_odds.clip(-LINEAR_RANGE, LINEAR_RANGE)
         return _logistic(inside + np.sign(log_odds) * np.log1p(np.abs(log_odds - inside)))
 
 

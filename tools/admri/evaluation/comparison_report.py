@@ -72,7 +72,8 @@ def _interval(row: Mapping[str, Any]) -> str:
 def _notes(comparison: Comparison) -> list[str]:
     method = (
         f"Paired differences on {comparison.sample}. The 95% intervals resample people; they leave out the "
-        "variation from training again, and are not corrected for multiple comparisons."
+        "variation from training again, and are not corrected for multiple comparisons. Each call is at the "
+        "threshold of the model, or of the fold, that made it."
     )
     return [method, *comparison.cautions, RESEARCH_ONLY]
 

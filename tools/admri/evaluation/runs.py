@@ -11,6 +11,7 @@ import pandas as pd
 from admri.cohorts.people import person_key
 from admri.cohorts.tables import fold, read_table
 from admri.errors import InputError
+from admri.files import from_cell
 
 _COLUMNS = ("image", "status", "probability", "prediction", "subject", "label")
 _REMEDY = "Give the --output_dir of `admri evaluate` or `admri crossval`."
@@ -83,8 +84,7 @@ def _read_predictions(path: Path, classes: list[str]) -> pd.DataFrame:
 
 
 def _plain(name: str) -> str:
-    """Ignore case, and the apostrophe that keeps a name from being a formula."""
-    return fold(name).lstrip("'")
+    return fold(from_cell(name))
 
 
 def _person(cell: str) -> str:

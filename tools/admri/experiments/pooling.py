@@ -13,7 +13,7 @@ from admri.evaluation.metrics import METRIC_TITLES
 from admri.evaluation.report import summary, write_evaluation
 from admri.evaluation.study import Study
 from admri.evaluation.wording import format_estimate, format_score
-from admri.files import write_csv, write_json
+from admri.files import from_cell, write_csv, write_json
 from admri.workflows.trained import TrainedBundle, read_json
 
 logger = logging.getLogger(__name__)
@@ -38,9 +38,8 @@ def pool_folds(
     record = TrainedBundle(runs[1] / "bundle").record
     results = {fold: read_json(run / "test/metrics.json") for fold, run in runs.items()}
     rows = pd.concat([_predictions(run).assign(fold=fold) for fold, run in runs.items()], ignore_index=True)
-    # The files have an apostrophe before any name that a spreadsheet would run.
-    by_image = cohort.set_index(cohort["image"].str.lstrip("'"))
-    scans = by_image.loc[rows["image"].str.lstrip("'")].reset_index(drop=True)
+    by_image = cohort.set_index(cohort["image"].map(from_cell))
+    scans = by_image.loc[rows["image"].map(from_cell)].reset_index(drop=True)
     is_scored = rows["status"] == "ok"
     scores = scans[is_scored].assign(probability=rows["probability"][is_scored].map(float))
 

@@ -15,6 +15,7 @@ from admri.files import atomic_path
 from admri.preprocessing import Preprocessing
 from admri.preprocessing.recipes import preprocess_volume
 from admri.scans import Volume
+from admri.sharing.extras import import_extra
 from admri.sharing.model import Model, load
 from admri.workflows.bundle_writer import SYNTHETIC_NOTICE
 from admri.workflows.trained import recipe_settings
@@ -37,19 +38,15 @@ def export_onnx(bundle: str | Path, output: Path, *, trust: bool = False) -> Non
         raise InputError(
             f"--output {output} exists, and is never overwritten. Delete it, or give another name."
         )
-    try:
-        from admri.sharing.onnx_graph import largest_difference, write_graph
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"Exporting needs {error.name}, which comes with admri's `onnx` extra. "
-            "Install admri again as 'admri[onnx]'."
-        ) from error
+    graphs = import_extra("admri.sharing.onnx_graph", extra="onnx", needed_by="Exporting")
 
     model = load(bundle, trust=trust, device="cpu", quality_control=False)
     logger.info("Exporting %s, then checking it in onnxruntime on two phantoms.", model.record.name)
     with atomic_path(output) as partial:
-        write_graph(partial, model.network, model.calibration, _metadata(model))
-        gap = largest_difference(partial, model.network, model.calibration, _phantoms(model.preprocessing))
+        graphs.write_graph(partial, model.network, model.calibration, _metadata(model))
+        gap = graphs.largest_difference(
+            partial, model.network, model.calibration, _phantoms(model.preprocessing)
+        )
         if not gap <= TOLERANCE:
             raise InputError(
                 f"Nothing was written: onnxruntime differs from torch by {gap:.2g}, and the limit is "

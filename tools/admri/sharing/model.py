@@ -20,13 +20,14 @@ from admri.evaluation.calibration import Calibration
 from admri.options import read_option
 from admri.preprocessing import PreparedScan, Preprocessing
 from admri.preprocessing.parallel import Workforce
-from admri.scans import file_of, find_scans
+from admri.scans import file_of
 from admri.sharing.trust import check_trusted
 from admri.workflows import AutocastInferer, ScanReader, TrainedModel
 from admri.workflows.config_text import protect
 from admri.workflows.data import ScanDataset
-from admri.workflows.explanation import is_saliency_map
+from admri.workflows.inference import scans_to_score
 from admri.workflows.predictions import COLUMNS, prediction_rows
+from admri.workflows.ranks import alone
 from admri.workflows.scoring import probabilities, scorer
 from admri.workflows.trained import TrainingRecord, read_json
 
@@ -103,14 +104,16 @@ class Model:
 
     def _probabilities(self, scans: list[PreparedScan]) -> list[float]:
         scores: list[float] = []
-        scorer(
+        engine = scorer(
             network=self.network,
             dataset=ScanDataset(lambda: [(scan, -1) for scan in scans]),
             inferer=self._inferer,
             batch_size=self._batch_size,
             handlers=None,
             finish=lambda engine, logits, labels: scores.extend(probabilities(logits, self.calibration)),
-        ).run()
+        )
+        with alone():
+            engine.run()
         return scores
 
 
@@ -181,7 +184,7 @@ def _named_files(scans: Scan | Iterable[Scan], scratch: Path) -> Iterator[tuple[
     """Yield each scan's name and file. Several paths keep their folders, so that names cannot collide."""
     if isinstance(scans, str | os.PathLike):
         root = Path(scans).expanduser()
-        for path in _files_in(root):
+        for path in scans_to_score(root):
             yield path.name if path == root else path.relative_to(root).as_posix(), path
         return
     # An image, an array and a table have several axes, and none of them is a list of scans.
@@ -190,15 +193,9 @@ def _named_files(scans: Scan | Iterable[Scan], scratch: Path) -> Iterator[tuple[
         if isinstance(scan, SpatialImage):
             yield scan.get_filename() or f"image {position}", file_of(scan, scratch)
         elif isinstance(scan, str | os.PathLike):
-            yield from ((str(path), path) for path in _files_in(Path(scan).expanduser()))
+            yield from ((str(path), path) for path in scans_to_score(Path(scan).expanduser()))
         else:
             raise InputError(
                 f"A scan must be a path or a nibabel image, but got {type(scan).__name__}. "
                 "Give an array its affine, as in nibabel.Nifti1Image(array, affine)."
             )
-
-
-def _files_in(root: Path) -> list[Path]:
-    if not (paths := [path for path in find_scans(root) if not is_saliency_map(path)]):
-        raise InputError(f"{root} holds only saliency maps. Give a raw scan, or a folder of them.")
-    return paths

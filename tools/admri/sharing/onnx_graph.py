@@ -14,14 +14,13 @@ import torch
 from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
-from admri.evaluation.calibration import Calibration
+from admri.evaluation.calibration import LINEAR_RANGE, Calibration
 from admri.workflows.scoring import probabilities
 from shared_networks import ConvNet3D4
 
 INPUT, OUTPUTS = "image", ("probability", "logits")
 OPSET = 18
 _TRACED_BATCH = 3  # a size that the check does not use, so that it would notice a fixed one
-_LINEAR_RANGE = 10.0  # as in Calibration.probabilities
 _CHANNELS_AT_ONCE = 16
 
 
@@ -78,7 +77,7 @@ class _Calibrated(nn.Module):
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         logits = self.network(image)
         log_odds = self.calibration.slope * (logits[:, 1] - logits[:, 0]) + self.calibration.intercept
-        inside = log_odds.clamp(-_LINEAR_RANGE, _LINEAR_RANGE)
+        inside = log_odds.clamp(-LINEAR_RANGE, LINEAR_RANGE)
         return torch.sigmoid(inside + log_odds.sign() * (log_odds - inside).abs().log1p()), logits
 
 

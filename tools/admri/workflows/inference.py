@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from monai.engines import SupervisedEvaluator
@@ -27,6 +28,12 @@ logger = logging.getLogger(__name__)
 _ROWS_SHOWN = 10
 
 
+def scans_to_score(root: Path) -> list[Path]:
+    if not (paths := [path for path in find_scans(root) if not is_saliency_map(path)]):
+        raise InputError(f"{root} holds only saliency maps. Give a raw scan, or a folder of them.")
+    return paths
+
+
 class ScanFolder(ScanDataset):
     """The usable scans in a file or folder. Nothing is read until they are needed."""
 
@@ -38,10 +45,7 @@ class ScanFolder(ScanDataset):
     @cached_property
     def scans(self) -> list[PreparedScan]:
         """Every scan that was found, usable or not."""
-        root = required("dataset_dir", self.dataset_dir)
-        if not (paths := [path for path in find_scans(root) if not is_saliency_map(path)]):
-            raise InputError(f"{root} holds only saliency maps. Give a raw scan, or a folder of them.")
-        return self.reader.prepare(paths)
+        return self.reader.prepare(scans_to_score(required("dataset_dir", self.dataset_dir)))
 
     def names(self) -> list[str]:
         root = required("dataset_dir", self.dataset_dir)

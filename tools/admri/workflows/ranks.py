@@ -3,7 +3,9 @@
 import atexit
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -17,6 +19,7 @@ from admri.errors import InputError
 _Result = TypeVar("_Result")
 # A rank may wait for hours while another fits a forest. torchrun ends all ranks when one dies.
 _PATIENCE = timedelta(hours=24)
+_is_alone = ContextVar("is_alone", default=False)
 
 
 def join_ranks(device: torch.device) -> None:
@@ -34,12 +37,23 @@ def join_ranks(device: torch.device) -> None:
         logging.getLogger("admri").setLevel(logging.ERROR)
 
 
+@contextmanager
+def alone() -> Iterator[None]:
+    """Within the block, work as if there were no other processes."""
+    token = _is_alone.set(True)
+    try:
+        yield
+    finally:
+        _is_alone.reset(token)
+
+
 def rank() -> int:
     return dist.get_rank() if rank_count() > 1 else 0
 
 
 def rank_count() -> int:
-    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+    is_shared = dist.is_available() and dist.is_initialized() and not _is_alone.get()
+    return dist.get_world_size() if is_shared else 1
 
 
 def gathered(value: _Result) -> list[_Result]:

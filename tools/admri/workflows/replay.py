@@ -59,6 +59,6 @@ class Replay:
 
     def _record(self, inputs: tuple[Tensor, ...]) -> _Graph:
         graph, places = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in inputs]
-        # Other threads load scans and save checkpoints meanwhile.
+        # Another thread may be pinning scans meanwhile.
         with torch.cuda.graph(graph, self._pool, capture_error_mode="thread_local"):
             return _Graph(graph, places, self._function(*places))

@@ -3,6 +3,7 @@
 import logging
 import math
 import shlex
+import time
 from contextlib import ExitStack
 from dataclasses import asdict
 from typing import Any
@@ -17,7 +18,6 @@ from admri.evaluation.demographics import covariates_of
 from admri.files import write_csv
 from admri.options import required
 from admri.workflows.bundle_writer import SourceBundle, versions
-from admri.workflows.checkpointer import Checkpointer
 from admri.workflows.fine_tuning import load_parent
 from admri.workflows.migrations import PROCESSES
 from admri.workflows.participants import Participants, cohort_digest
@@ -28,6 +28,9 @@ from admri.workflows.training_cohort import TrainingCohort
 from admri.workflows.weights import digest, weights_of
 
 logger = logging.getLogger(__name__)
+
+# A GPU's epoch can be shorter than saving it, so it trains this many times as long as the last save took.
+_TRAINING_PER_SAVE = 20
 
 
 class TrainingRun:
@@ -53,6 +56,7 @@ class TrainingRun:
         self.best: dict[str, Any] = {}
         self.loss_sum: torch.Tensor | float = 0.0
         self.scans_seen = 0
+        self.next_save = -math.inf
         self.resources = ExitStack()
 
     def start(self) -> None:
@@ -91,8 +95,6 @@ class TrainingRun:
         self.board = self.resources.enter_context(
             SummaryWriter(str(self.folder.logs), purge_step=first_epoch)
         )
-        self.checkpointer = Checkpointer(self.folder.save_checkpoint, self.engine.state.device)
-        self.resources.callback(self.checkpointer.wait)
         return checkpoint
 
     def record_step(self) -> None:
@@ -127,10 +129,27 @@ class TrainingRun:
             weights = weights_of(self.engine.network, state.device)
             self.best = {"epoch": state.epoch, "metrics": metrics, "weights": weights}
         state.metrics.update({name: value for name, value in row.items() if name != "epoch"})
-        on_first_rank(lambda: self._save_epoch(is_best=is_best))
+        on_first_rank(lambda: self._record_epoch(row, is_best=is_best))
 
-    def _save_epoch(self, *, is_best: bool) -> None:
-        state, optimizer = self.engine.state, self.engine.optimizer
+    def _record_epoch(self, row: dict[str, Any], *, is_best: bool) -> None:
+        state, start = self.engine.state, time.monotonic()
+        for name in row.keys() - {"epoch"}:
+            self.board.add_scalar(name, row[name], row["epoch"])
+        if state.device.type == "cpu" or start >= self.next_save or state.epoch == state.max_epochs:
+            self._save(is_best=is_best)
+            self.next_save = time.monotonic() + _TRAINING_PER_SAVE * (time.monotonic() - start)
+        logger.info(
+            "Epoch %d/%d: loss %.3f, validation loss %.3f, validation AUC %.3f%s",
+            row["epoch"],
+            state.max_epochs,
+            row["train_loss"],
+            row["validation_loss"],
+            row["validation_auc"],
+            " (best)" * is_best,
+        )
+
+    def _save(self, *, is_best: bool) -> None:
+        optimizer = self.engine.optimizer
         checkpoint = {
             "format_version": FORMAT_VERSION,
             "settings": self.settings,
@@ -139,8 +158,9 @@ class TrainingRun:
             "network": self.best["weights"] if is_best else dict(self.engine.network.state_dict()),
             "optimizer": optimizer and optimizer.state_dict(),
         }
-        self.checkpointer.offer(checkpoint, is_last=state.epoch == state.max_epochs)
-        self._report_epoch(self.history[-1], is_best=is_best)
+        self.board.flush()
+        self.folder.save_checkpoint(checkpoint)
+        self._write_history(self.history)
 
     def finish(self) -> None:
         self.best["weights"] = {name: tensor.cpu() for name, tensor in self.best["weights"].items()}
@@ -196,21 +216,6 @@ class TrainingRun:
 
     def _write_history(self, history: list[dict[str, Any]]) -> None:
         write_csv(self.folder.path / "history.csv", list(history[0]), history)
-
-    def _report_epoch(self, row: dict[str, Any], *, is_best: bool) -> None:
-        for name in row.keys() - {"epoch"}:
-            self.board.add_scalar(name, row[name], row["epoch"])
-        self.board.flush()
-        self._write_history(self.history)
-        logger.info(
-            "Epoch %d/%d: loss %.3f, validation loss %.3f, validation AUC %.3f%s",
-            row["epoch"],
-            self.engine.state.max_epochs,
-            row["train_loss"],
-            row["validation_loss"],
-            row["validation_auc"],
-            " (best)" * is_best,
-        )
 
     def _write_bundle(self) -> None:
         if self.folder.bundle.exists():

@@ -1,10 +1,8 @@
 """What every registry does."""
 
-import importlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 
 from admri.errors import InputError
 from admri.sharing.release import Release
@@ -46,12 +44,3 @@ class Registry(ABC):
                 f"{self.address} already has version {release.version}, and a version never changes. "
                 "Pack the bundle with a higher --version."
             )
-
-    def import_client(self, module: str, *, extra: str) -> ModuleType:
-        try:
-            return importlib.import_module(module)
-        except ModuleNotFoundError as error:
-            raise InputError(
-                f"{self.address} needs {error.name}, which comes with admri's `{extra}` extra. "
-                f"Install admri again as 'admri[{extra}]'."
-            ) from error

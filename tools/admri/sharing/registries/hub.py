@@ -8,6 +8,7 @@ from typing import IO
 
 from admri.errors import InputError
 from admri.sharing.checksums import check_size, copy_checked, files_in
+from admri.sharing.extras import import_extra
 from admri.sharing.registries.base import Package, Registry
 from admri.sharing.release import CARD_FILE, in_order
 
@@ -22,7 +23,7 @@ class HubRegistry(Registry):
         if not (found := _ADDRESS.fullmatch(address)):
             raise InputError(f"A Hub address is hf://OWNER/NAME, but this one is {address}.")
         self.repo, self.public = found[1], public
-        self.hub = self.import_client("huggingface_hub", extra="hub")
+        self.hub = import_extra("huggingface_hub", extra="hub", needed_by=self.address)
         self.api = self.hub.HfApi()
 
     def versions(self) -> list[str]:

@@ -13,6 +13,7 @@ from platformdirs import user_data_path
 from admri.errors import InputError
 from admri.sharing.archive import unpack_archive
 from admri.sharing.checksums import check_size, damaged, sha256
+from admri.sharing.extras import import_extra
 from admri.sharing.registries.base import Package, Registry
 from admri.sharing.release import check_name, in_order
 
@@ -44,7 +45,7 @@ class MlflowRegistry(Registry):
         self.uri = f"{_SQLITE}{self.database}" if is_file else uri
         for name, value in _CLIENT_DEFAULTS.items():
             os.environ.setdefault(name, value)
-        self.mlflow = self.import_client("mlflow", extra="mlflow")
+        self.mlflow = import_extra("mlflow", extra="mlflow", needed_by=self.address)
 
     @cached_property
     def client(self) -> Any:
