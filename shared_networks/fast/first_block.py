@@ -38,6 +38,9 @@ def _patch_moments(padded: Tensor) -> tuple[Tensor, Tensor]:
     sums = padded.new_zeros(TAPS, dtype=torch.float64)
     products = padded.new_zeros(TAPS, TAPS, dtype=torch.float64)
     shape = [size - 2 for size in padded.shape]
+    # The covariance does not depend on the centre, and its sums lose least around the mean.
+    centre = padded.detach().mean()
+    padded = padded - centre
     # The pool drops the border that 3 does not divide, but the norm counts it.
     spans = [((0, size - size % CELL), (size - size % CELL, size)) for size in shape]
     for region in product(*spans):
@@ -48,7 +51,7 @@ def _patch_moments(padded: Tensor) -> tuple[Tensor, Tensor]:
             products += part_products
     count = shape[0] * shape[1] * shape[2]
     mean = sums / count
-    return mean, products / count - torch.outer(mean, mean)
+    return mean + centre, products / count - torch.outer(mean, mean)
 
 
 def _patch_sums(part: Tensor) -> tuple[Tensor, Tensor]:
@@ -63,9 +66,11 @@ def _patch_sums(part: Tensor) -> tuple[Tensor, Tensor]:
     gram = part.new_zeros(voxels, voxels, dtype=torch.float64)
     # Autograd would fill a whole volume of zeros for each slab.
     for slab in [...] if part.requires_grad else slabs(tiles, cells_on_cpu=2048):
-        columns = tiles[slab].permute(3, 4, 5, 0, 1, 2).reshape(voxels, -1).double()
+        columns = tiles[slab].permute(3, 4, 5, 0, 1, 2).reshape(voxels, -1)
+        if not part.is_cpu:  # a GPU's slabs are long, and its float32 products may be rounded
+            columns = columns.double()
         sums += columns.sum(1)
-        gram.addmm_(columns, columns.T)
+        gram += columns @ columns.T
     taps = _taps(tiles)
     return sums[taps].sum(0), gram[taps[:, :, None], taps[:, None, :]].sum(0)
 

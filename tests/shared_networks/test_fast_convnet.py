@@ -170,15 +170,18 @@ def test_a_gpu_in_float64(norm, training):
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_mixed_precision_on_a_gpu_is_as_close_as_the_plain_layers(norm, dtype):
     network, scans = (part.cuda() for part in awkward_case(norm=norm, channels=(136, 72, 24, 40)))
-    network.fast = False
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        expected = logits_and_gradients(network, scans)
-    errors = []
-    for network.fast in (True, False):
-        with torch.autocast("cuda", dtype):
-            errors.append(torch.tensor(relative_errors(logits_and_gradients(network, scans), expected)))
-    assert errors[0].mean() < 1.25 * errors[1].mean()
-    assert errors[0].max() < 1.5 * errors[1].max()
+    errors = {True: [], False: []}
+    for seed in range(12):  # one scan's error is luck: a pool's winner may change in a late block
+        torch.manual_seed(seed)
+        noisy, network.fast = scans * torch.rand_like(scans), False
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            expected = logits_and_gradients(network, noisy)
+        for network.fast in errors:
+            with torch.autocast("cuda", dtype):
+                errors[network.fast].append(relative_errors(logits_and_gradients(network, noisy), expected))
+    fast, plain = (torch.tensor(each).mean(0) for each in errors.values())
+    assert fast.mean() < 1.25 * plain.mean()
+    assert fast.max() < 1.5 * plain.max()
 
 
 @pytest.mark.cuda

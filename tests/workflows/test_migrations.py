@@ -22,7 +22,7 @@ def test_an_atlas_run_from_before_shifts_and_mixup_resumes_without_them(study, t
         trainer.run()
 
     with pytest.raises(
-        InputError, match=r"settings: --mixup_probability was 0 and is 1.0; --shift was 0 and is 1.0\."
+        InputError, match=r"settings: --mixup_probability was 0 and is 1.0; --shift was 0 and is 2.0\."
     ):
         study.train(tmp_path / "run", "nit_atlas_ad", **SMALL)
     assert study.train(tmp_path / "run", "nit_atlas_ad", shift=0, mixup_probability=0, **SMALL).is_dir()

@@ -31,7 +31,7 @@ _FITTED = ("voxel_linear_ad", "radiomics_rf_ad")  # by scikit-learn, with no ste
 _HOPELESS = 12  # a stock variant is stopped at this many times admri's time
 _PAPER_SCANS = 344
 _VALIDATION_SHARE = 15 / 70
-_EPOCH_SECONDS = 15
+_EPOCH_SECONDS = 45
 
 
 def compare(cases: list[Case], *, training: bool, stock: bool) -> dict[str, float]:

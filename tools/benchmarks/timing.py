@@ -86,8 +86,9 @@ def _measure(pipe: Connection, case: Case, variant: Ours | Stock, training: bool
             torch.cuda.empty_cache()
         wait_for_turn()
     timed(step, 1)
-    if on_gpu:  # from here on, the peak leaves out the memory of cuDNN's trials
-        torch.cuda.reset_peak_memory_stats(device)
+    if on_gpu:
+        if isinstance(variant, Stock):  # its peak leaves out the memory of cuDNN's trials
+            torch.cuda.reset_peak_memory_stats(device)
         timed(step, _GPU_WARM_UPS)
     times: list[float] = []
     start = time.perf_counter()

@@ -1,6 +1,5 @@
 """Train through `python -m monai.bundle run` on a cohort of noise whose preprocessing is already cached."""
 
-import os
 import subprocess
 import sys
 import time
@@ -24,7 +23,7 @@ class Run(NamedTuple):
     start_up: float  # seconds until training starts
     epochs: list[float]
     total: float
-    gigabytes: float  # the peak resident memory of its largest process
+    gigabytes: float  # the peak resident memory of its main process
 
 
 def write_cohort(folder: Path, preprocessing: Preprocessing, *, train: int, validation: int) -> Path:
@@ -69,7 +68,9 @@ def train(bundle: str, labels: Path, output_dir: Path, options: dict[str, Any]) 
             said.append(line)
             if "People: " in line or line.startswith("Epoch "):
                 marks.append(time.perf_counter() - start)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
+                # Not getrusage, which would count this process's memory at the time of the fork.
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
+    if process.returncode:
         raise RuntimeError("".join(said))
-    return Run(marks[0], np.diff(marks).tolist(), time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9)
+    return Run(marks[0], np.diff(marks).tolist(), time.perf_counter() - start, peak)

@@ -8,6 +8,7 @@ import torch
 # The numbers of mallopt's parameters, from malloc.h.
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 _LARGEST_REUSED = 2**28
+_NEVER = -1
 
 
 def reuse_freed_memory(device: torch.device) -> None:
@@ -15,4 +16,4 @@ def reuse_freed_memory(device: torch.device) -> None:
     if device.type == "cpu" and platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_MMAP_THRESHOLD, _LARGEST_REUSED)
-        libc.mallopt(_TRIM_THRESHOLD, 4 * _LARGEST_REUSED)
+        libc.mallopt(_TRIM_THRESHOLD, _NEVER)
