@@ -6,7 +6,7 @@ Example:
 
 from pkgutil import resolve_name
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["InputError", "Model", "load"]
 
 # Imported on first use, because MONAI takes seconds. Type checkers find them in __init__.pyi.
