@@ -72,4 +72,6 @@ def plan_jobs(
     folder, orientation = cache_folder(cache_dir), check_orientation(orientation)
     with ThreadPoolExecutor() as threads:
         jobs = threads.map(lambda source: Job.of(source, preprocessing, orientation, folder), sources)
-        return list(tqdm(jobs, total=len(sources), desc="Checking files", unit="scan", delay=2, leave=False))
+        return list(
+            tqdm(jobs, "Checking files", len(sources), unit="scan", delay=2, leave=False, disable=None)
+        )
