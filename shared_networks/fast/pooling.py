@@ -23,7 +23,8 @@ def moment_gradient(
     return slope, torch.addcmul(mean_gradient / voxels, slope, mean, value=-1)
 
 
-def _moments(volume: Tensor) -> tuple[Tensor, Tensor]:
+def moments(volume: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each channel's mean and variance, of (D, H, W, C)."""
     precise = torch.promote_types(volume.dtype, torch.float32)
     if not volume.is_cpu:
         variance, mean = torch.var_mean(volume.to(precise), (0, 1, 2), correction=0)
@@ -40,7 +41,7 @@ class _PoolWithMoments(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, volume: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         volume = volume.contiguous()
-        mean, variance = _moments(volume)
+        mean, variance = moments(volume)
         pooled, winners = F.max_pool3d(volume[None].movedim(-1, 1), CELL, return_indices=True)
         ctx.save_for_backward(volume, mean, winners[0].movedim(0, -1))
         return pooled[0].movedim(0, -1), mean, variance

@@ -36,6 +36,8 @@ def test_help_lists_a_bundles_options(call):
         (["demo", "--output", "x"], "Did you mean --output_dir?"),
         (["train", "nit_sex", "--output_dir", "--epochs", "1"], "--output_dir has no value"),
         (["train", "nit_sex", "--optimizer", "sgd"], "--optimizer is a part of the config"),
+        (["predict", "model.zip", "scan.nii"], "`admri fetch model.zip"),
+        (["versions", "hf:/me/model"], "is no address"),
         (["predict", "nit_sex"], "missing a required argument: 'dataset_dir'"),
     ],
 )

@@ -56,6 +56,26 @@ def test_cvvt_stem_follows_the_input_size():
     assert [layer[0].stride[0] for layer in laptop.stem[:4]] == [2, 2, 2, 1]
 
 
+def test_cvvts_fast_stem_stays_precise_over_a_constant_background():
+    embedding, scan = CVVT(input_size=(85, 104, 90)).embedding, torch.zeros(1, 1, 85, 104, 90)
+    scan[..., 20:60, 20:80, 20:70].uniform_()
+    with torch.no_grad():
+        actual, expected = embedding(scan, fast=True), embedding.double()(scan.double())
+    assert (actual - expected).norm() / expected.norm() < 2e-5
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_mixed_precision_on_a_cpu_gives_float32_logits_near_the_exact_ones(network, training):
+    scans, results = scans_for(network), []
+    for is_mixed in (True, False):
+        torch.manual_seed(0)
+        with torch.autocast("cpu", enabled=is_mixed), torch.set_grad_enabled(training):
+            results.append(network(scans))
+    if training:
+        results[0].sum().backward()
+    torch.testing.assert_close(*results, atol=0.05, rtol=0)
+
+
 def test_vvit_pads_evenly_to_80_patches():
     vvit = ViT(input_size=(169, 208, 179), patch_size=50, size="tiny")
     assert count(vvit.embedding) == 24_000_192

@@ -89,9 +89,10 @@ class Hub(BaseHTTPRequestHandler):
         self.reply({"branches": [], "converts": [], "tags": tags})
 
     def tree(self, commit):
+        tree = next(reversed(self.commits.values()), {}) if commit == "main" else self.commits[commit]
         files = [
             {"type": "file", "path": path, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
-            for path, data in self.commits[commit].items()
+            for path, data in tree.items()
         ]
         self.reply([{"type": "directory", "path": "models", "size": 0, "oid": "0" * 40}, *files])
 
@@ -115,6 +116,9 @@ class Hub(BaseHTTPRequestHandler):
         files = dict(next(reversed(self.commits.values()), {}))
         for line in map(json.loads, self.body.splitlines()[1:]):
             file, is_large = line["value"], line["key"] == "lfsFile"
+            if line["key"] == "deletedFile":
+                del files[file["path"]]
+                continue
             files[file["path"]] = (
                 self.large_files[file["oid"]] if is_large else base64.b64decode(file["content"])
             )
@@ -289,6 +293,14 @@ class TestHub:
         with pytest.raises(InputError, match=r"is public\. Add --public"):
             admri("publish", repack(version="2.0.0"), f"hf://{REPO}")
         assert len(hub.commits) == 1
+
+    def test_a_version_without_results_does_not_inherit_any(self, admri, fetch, hub, packed, tmp_path):
+        admri("publish", packed, f"hf://{REPO}")
+        fetch(packed)
+        (tmp_path / "fetched/docs/metrics.json").unlink()
+        admri("pack", tmp_path / "fetched", "--output", tmp_path / "next.zip", "--version", "2.0.0")
+        admri("publish", tmp_path / "next.zip", f"hf://{REPO}")
+        assert ["docs/metrics.json" in files for files in hub.commits.values()] == [True, False]
 
     def test_damage_and_moved_tags_are_refused(self, admri, fetch, hub, packed, tmp_path):
         admri("publish", packed, f"hf://{REPO}")

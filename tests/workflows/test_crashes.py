@@ -91,6 +91,16 @@ def test_a_fault_is_named_and_the_checkpoint_stays(study, unbroken, tmp_path, ac
     assert outcome(tmp_path) == unbroken
 
 
+def test_a_run_that_a_handler_stops_is_finished(study, tmp_path, notes):
+    with pytest.raises(InputError, match="stopped training in its first epoch"):
+        train_with(study, tmp_path, 1, lambda trainer: trainer.terminate())
+    train_with(study, tmp_path, 4, lambda trainer: trainer.terminate())
+    stopped = outcome(tmp_path)
+    study.train(tmp_path, BUNDLE, **SMALL)
+    assert "after epoch 1 of 4: it is finished" in notes.text
+    assert outcome(tmp_path) == stopped
+
+
 def test_cache_entries_that_are_damaged_in_a_run_are_rebuilt(study, unbroken, tmp_path, monkeypatch):
     def damage(trainer):
         entry = trainer.data_loader.dataset.items[0][0].job.entry.path

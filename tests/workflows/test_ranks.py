@@ -24,6 +24,9 @@ from admri.workflows.weights import digest, weights_of
 
 notes = {}
 for name, (config, options) in json.loads(sys.argv[1]).items():
+    if name == "uneven" and os.environ["RANK"] == "1":
+        options["dataset_dir"] = options.pop("fewer")
+    options.pop("fewer", None)
     workflow = open_config(Path(config), options)
     engine = workflow.trainer if "train.json" in config else workflow.parser.evaluator
     note = notes[name] = {"scans": [], "noise": []}
@@ -75,6 +78,7 @@ def launch(study, trained, device, tmp_path_factory):
         "evaluation": (trained, "evaluate", {}),
         "inference": (trained, "inference", {"batch_size": 2}),
         "one scan": (trained, "inference", {"dataset_dir": one_scan}),
+        "uneven": (trained, "inference", {"fewer": one_scan}),
         "refused": ("nit_atlas_ad", "train", {"output_dir": str(folder / "atlas")}),
     }
     shared = {"dataset_dir": str(study.folder), "device": device}
@@ -132,6 +136,11 @@ def test_a_loaded_model_scores_each_ranks_own_scans(launch):
     first, second = launch[1]["api"]
     assert (len(first), len(second)) == (1, 2)
     assert first[0] == pytest.approx(second[0])
+
+
+def test_ranks_that_find_different_scans_score_nothing(launch):
+    assert all("could not all read the same scans" in rank["error"] for rank in launch[1]["uneven"])
+    assert not (launch[0] / "uneven/predictions.csv").exists()
 
 
 def test_a_mistake_stops_every_rank(launch):

@@ -25,6 +25,10 @@ def find_config(bundle: str | Path, config: str) -> Path:
     for candidate in (folder, folder / "bundle", installed.get(str(bundle), folder)):
         if (path := candidate / "configs" / f"{config}.json").is_file():
             return path
+    if "://" in str(bundle) or folder.suffix == ".zip" or (folder / "admri-index.json").is_file():
+        raise InputError(
+            f"{bundle} is not a bundle's folder. `admri fetch {bundle} --output_dir DIR` makes one."
+        )
     raise InputError(
         f"{bundle} is neither a folder with configs/{config}.json nor one of {', '.join(installed)}."
         + suggest(str(bundle), installed)

@@ -146,7 +146,7 @@ OPTIONS = {
         "Mixed precision; auto uses it where the hardware gains.",
         local=True,
     ),
-    "workers": Option(_COUNT, "Processes that preprocess scans; by default, one a core.", local=True),
+    "workers": Option(_COUNT, "Processes that preprocess and read scans.", local=True),
     "cache_dir": Option(
         _PATH, "Where preprocessed scans are kept; by default, the user's cache.", local=True
     ),

@@ -13,7 +13,7 @@ _CONFIGS = {
     "predict": "inference",
     "explain": "inference",
 }
-_TRUST_HELP = f"  --{'trust':<20}Run configs that go beyond admri's own, such as your edited copy's."
+_TRUST_HELP = f"  --{'trust':<20}Run configs that go beyond admri's own, as with a loss of your own."
 
 
 def list_bundles() -> None:

@@ -65,7 +65,8 @@ def publish(archive: str, address: str, *, public: bool = False, tracking_uri: s
     release = publishing.publish(
         Path(archive).expanduser(), address, public=public, tracking_uri=tracking_uri
     )
-    print(f"Published {release} to {address}.")
+    place = address if "://" in address else f"the folder {Path(address).expanduser().absolute()}"
+    print(f"Published {release} to {place}.")
 
 
 def versions(address: str, *, tracking_uri: str | None = None) -> None:

@@ -106,7 +106,7 @@ class Model:
         scores: list[float] = []
         engine = scorer(
             network=self.network,
-            dataset=ScanDataset(lambda: [(scan, -1) for scan in scans]),
+            dataset=ScanDataset(lambda: [(scan, -1) for scan in scans], self._reader.workers),
             inferer=self._inferer,
             batch_size=self._batch_size,
             handlers=None,

@@ -11,10 +11,10 @@ from admri.files import atomic_path, write_json
 from admri.sharing import privacy
 from admri.sharing.archive import write_archive
 from admri.sharing.card import write_card
-from admri.sharing.checksums import check_size, files_in, sha256, write_checksums
+from admri.sharing.checksums import CHECKSUMS_FILE, check_size, files_in, sha256, write_checksums
 from admri.sharing.phantom_check import record_phantom_score
-from admri.sharing.quoted_results import RESULTS_FILE, find_results
-from admri.sharing.release import METADATA_FILE, Release, check_name, check_version
+from admri.sharing.quoted_results import find_results
+from admri.sharing.release import METADATA_FILE, RESULTS_FILE, Release, check_name, check_version
 from admri.sharing.trust import CONFIGS, check_trusted
 from admri.workflows.bundle_writer import UNCHANGED_FILES
 from admri.workflows.trained import RECORD_FILE, WEIGHTS_FILE, TrainedBundle, read_json
@@ -91,7 +91,9 @@ def _metadata(trained: TrainedBundle, given: dict[str, str], changes: str | None
     for option, text in (given | {"changes": changes or ""}).items():
         if text.startswith(("$", "@", "%")):
             raise InputError(f"--{option} is {text!r}, but MONAI evaluates text that starts with $, @ or %.")
-    metadata = read_json(trained.root / METADATA_FILE) | given
+    # Until it is first packed, a bundle has the version and history of the recipe that trained it.
+    first = {} if (trained.root / CHECKSUMS_FILE).is_file() else {"version": "0.1.0", "changelog": {}}
+    metadata = read_json(trained.root / METADATA_FILE) | first | given
     check_name(metadata["name"])
     version, changelog = check_version(metadata["version"]), metadata.get("changelog", {})
     people = sum(trained.record.people["train"].values())

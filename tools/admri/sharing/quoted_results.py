@@ -6,11 +6,10 @@ from typing import Any
 
 from admri.errors import InputError
 from admri.evaluation.metrics import METRIC_TITLES
+from admri.sharing.release import RESULTS_FILE
 from admri.workflows.trained import TrainedBundle, TrainingRecord, read_json
 
 logger = logging.getLogger(__name__)
-
-RESULTS_FILE = "docs/metrics.json"
 
 # Subgroups stay behind: they name sites, and describe few people.
 _SHARED = (

@@ -11,6 +11,7 @@ from admri.errors import InputError
 from admri.sharing.checksums import damaged
 
 METADATA_FILE = "configs/metadata.json"
+RESULTS_FILE = "docs/metrics.json"
 CARD_FILE = "docs/README.md"
 
 _NAME = re.compile(r"\w[\w.-]{0,79}", re.ASCII)

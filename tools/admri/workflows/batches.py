@@ -1,5 +1,6 @@
 """From a dataset to batches on the device."""
 
+import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import Any
 
 import torch
 from joblib import cpu_count
+from monai.data.utils import set_rnd, worker_init_fn
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, default_collate
 
@@ -30,7 +32,7 @@ class Batches:
 
     Args:
         keep: Hold the scans on the device from one pass to the next, if there is room to spare.
-        workers: Processes that read. By default up to 8, but none where the network needs the cores.
+        workers: Processes that read. By default the dataset's, else up to 8 for a GPU and none for a CPU.
         shared: Deal the batches out to torchrun's processes. A process that is left over gets an empty one.
     """
 
@@ -50,11 +52,17 @@ class Batches:
         self.device = device
         self.shuffle = shuffle
         self.keep = keep
-        self.workers = workers
+        self.workers = workers or getattr(dataset, "workers", None)
         self.shared = shared
 
     def count(self) -> int:
         return -(-len(self.dataset) // (self.batch_size * self._ranks))
+
+    def summary(self) -> int | str:
+        """Return what tells this dataset from another process's."""
+        if not isinstance(self.dataset, ScanDataset):
+            return len(self.dataset)
+        return hashlib.sha256("".join(scan.digest for scan, _ in self.dataset.items).encode()).hexdigest()
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         order = torch.arange(len(self.dataset))
@@ -66,6 +74,8 @@ class Batches:
     def _batches(self, order: Tensor, mine: slice) -> Iterator[dict[str, Any]]:
         indices = order.split(self.batch_size)[mine] if len(order) else ()
         if not self._is_plain:
+            if self.shuffle:  # MONAI's random transforms have generators of their own
+                set_rnd(self.dataset, torch.initial_seed() % 2**32)
             yield from self._loader(self.dataset, indices)
         elif self._kept:
             levels, labels = self._kept
@@ -122,6 +132,7 @@ class Batches:
             batch_sampler=[batch.tolist() for batch in indices],
             num_workers=workers if workers > 1 else 0,
             collate_fn=_as_it_is if self._is_plain else None,
+            worker_init_fn=None if self._is_plain else worker_init_fn,
             pin_memory=on_gpu,
             # The workers' seeds follow the epoch's, and are drawn without moving the global generator.
             generator=torch.Generator().manual_seed(torch.initial_seed()),

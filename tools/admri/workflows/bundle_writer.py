@@ -114,9 +114,7 @@ def _trained_metadata(
         "task": task,
         "description": f"{task}, with a trained {record.name}. {SYNTHETIC_NOTICE * record.synthetic}".strip(),
         "data_type": "synthetic" if record.synthetic else "nibabel",
-        "data_source": "Synthetic phantoms"
-        if record.synthetic
-        else "The cohort of whoever trained this bundle",
+        "data_source": "Synthetic phantoms" if record.synthetic else "Not stated",
         "synthetic": record.synthetic,
         "threshold": record.threshold,
         "calibration": record.calibration,

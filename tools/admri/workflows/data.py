@@ -45,10 +45,14 @@ class ScanDataset(Dataset):
 
     Args:
         source: Returns each scan with its label, which is -1 where it is not known.
+        workers: The processes that read it, if not the loader's choice.
     """
 
-    def __init__(self, source: Callable[[], Sequence[tuple[PreparedScan, int]]]) -> None:
+    def __init__(
+        self, source: Callable[[], Sequence[tuple[PreparedScan, int]]], workers: int | None = None
+    ) -> None:
         self._source = source
+        self.workers = workers
 
     @cached_property
     def items(self) -> Sequence[tuple[PreparedScan, int]]:

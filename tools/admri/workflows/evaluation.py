@@ -46,7 +46,7 @@ class EvaluationCohort(LabelledCohort):
     model: TrainedModel
 
     def dataset(self) -> ScanDataset:
-        return ScanDataset(lambda: labelled_scans(self.usable(self.selection.scans)))
+        return ScanDataset(lambda: labelled_scans(self.usable(self.selection.scans)), self.reader.workers)
 
     @cached_property
     def selection(self) -> _Selection:

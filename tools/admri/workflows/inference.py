@@ -38,7 +38,7 @@ class ScanFolder(ScanDataset):
     """The usable scans in a file or folder. Nothing is read until they are needed."""
 
     def __init__(self, *, dataset_dir: str | None, reader: ScanReader) -> None:
-        super().__init__(lambda: [(scan, -1) for scan in self.scans if scan.status == "ok"])
+        super().__init__(lambda: [(scan, -1) for scan in self.scans if scan.status == "ok"], reader.workers)
         self.dataset_dir = dataset_dir
         self.reader = reader
 

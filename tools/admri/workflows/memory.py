@@ -15,5 +15,6 @@ def reuse_freed_memory(device: torch.device) -> None:
     """glibc hands each large tensor back to the system, and faulting it in again is a quarter of a step."""
     if device.type == "cpu" and platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
-        libc.mallopt(_MMAP_THRESHOLD, _LARGEST_REUSED)
+        if not libc.mallopt(_MMAP_THRESHOLD, _LARGEST_REUSED):
+            libc.mallopt(_MMAP_THRESHOLD, 2**25)  # the most that an older glibc takes
         libc.mallopt(_TRIM_THRESHOLD, _NEVER)

@@ -64,6 +64,15 @@ def gathered(value: _Result) -> list[_Result]:
     return values
 
 
+def require_same_scans(summary: Any) -> None:
+    """Scans are dealt out by position, so a scan that one rank alone lacks would shift all the later ones."""
+    if any(other != summary for other in gathered(summary)):
+        raise InputError(
+            "The processes could not all read the same scans. Check that every machine sees the same files, "
+            "and repeat the command."
+        )
+
+
 def on_first_rank(work: Callable[[], _Result]) -> _Result:
     """Call `work` on the first rank alone. Every rank gets its result, or its message if it fails."""
     if rank_count() == 1:

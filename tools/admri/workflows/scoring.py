@@ -17,7 +17,7 @@ from admri.evaluation.threshold import youden_threshold
 from admri.workflows.batches import Batches
 from admri.workflows.precision import AutocastInferer
 from admri.workflows.progress import attach_progress
-from admri.workflows.ranks import gathered, on_first_rank
+from admri.workflows.ranks import gathered, on_first_rank, require_same_scans
 from admri.workflows.steps import ScoringStep
 
 
@@ -57,6 +57,7 @@ def scorer(
         logits.clear()
         labels.clear()
         start()
+        require_same_scans(batches.summary())
 
     attach_progress(engine, batches, "Scoring")
 

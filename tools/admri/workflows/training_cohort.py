@@ -35,7 +35,9 @@ class TrainingCohort(LabelledCohort):
     pretrained: str | None = None
 
     def dataset(self, split: str) -> ScanDataset:
-        return ScanDataset(lambda: labelled_scans(self.scans[self.scans["split"] == split]))
+        return ScanDataset(
+            lambda: labelled_scans(self.scans[self.scans["split"] == split]), self.reader.workers
+        )
 
     @cached_property
     def parent(self) -> TrainedBundle | None:

@@ -21,7 +21,13 @@ from admri.workflows.bundle_writer import SourceBundle, versions
 from admri.workflows.fine_tuning import load_parent
 from admri.workflows.migrations import PROCESSES
 from admri.workflows.participants import Participants, cohort_digest
-from admri.workflows.ranks import copy_from_first_rank, gathered, on_first_rank, rank_count
+from admri.workflows.ranks import (
+    copy_from_first_rank,
+    gathered,
+    on_first_rank,
+    rank_count,
+    require_same_scans,
+)
 from admri.workflows.run_folder import RunFolder
 from admri.workflows.trained import FORMAT_VERSION, TrainingRecord, recipe_settings
 from admri.workflows.training_cohort import TrainingCohort
@@ -56,6 +62,7 @@ class TrainingRun:
         self.best: dict[str, Any] = {}
         self.loss_sum: torch.Tensor | float = 0.0
         self.scans_seen = 0
+        self.saved_epochs = 0
         self.next_save = -math.inf
         self.resources = ExitStack()
 
@@ -76,8 +83,7 @@ class TrainingRun:
         rows = scans["digest"] + scans["label"].astype(str) + scans["split"] + scans["person"]
         data = {"the cohort (its scans, labels or splits)": {"sha256": cohort_digest(rows)}}
         self.settings |= data
-        if any(other != data for other in gathered(data)):
-            raise InputError("The processes found different cohorts. All machines must see the same files.")
+        require_same_scans(data)
         if checkpoint := on_first_rank(self._claim_folder):
             self._resume(checkpoint)
         self._announce()
@@ -161,10 +167,15 @@ class TrainingRun:
         self.board.flush()
         self.folder.save_checkpoint(checkpoint)
         self._write_history(self.history)
+        self.saved_epochs = len(self.history)
 
     def finish(self) -> None:
-        self.best["weights"] = {name: tensor.cpu() for name, tensor in self.best["weights"].items()}
         with self.resources:
+            if not self.best:
+                raise InputError(
+                    "A handler stopped training in its first epoch, so there is no model to keep."
+                )
+            self.best["weights"] = {name: tensor.cpu() for name, tensor in self.best["weights"].items()}
             on_first_rank(self._write_bundle)
         self.engine.network.load_state_dict(self.best["weights"])
         logger.info("Kept epoch %d. The trained bundle is %s", self.best["epoch"], self.folder.bundle)
@@ -195,11 +206,11 @@ class TrainingRun:
             self.engine.optimizer.load_state_dict(checkpoint["optimizer"])
         self.history, self.best = checkpoint["history"], checkpoint["best"]
         state = self.engine.state
-        state.epoch = len(self.history)
+        done = self.saved_epochs = len(self.history)
+        # A handler may have stopped the run early, and its bundle is never replaced.
+        state.epoch = state.max_epochs if on_first_rank(self.folder.bundle.exists) else done
         finished = ": it is finished, so nothing is left to train" * (state.epoch == state.max_epochs)
-        logger.info(
-            "Resuming %s after epoch %d of %d%s.", self.folder.path, state.epoch, state.max_epochs, finished
-        )
+        logger.info("Resuming %s after epoch %d of %d%s.", self.folder.path, done, state.max_epochs, finished)
 
     def _announce(self) -> None:
         splits = [
@@ -220,6 +231,8 @@ class TrainingRun:
     def _write_bundle(self) -> None:
         if self.folder.bundle.exists():
             return
+        if self.saved_epochs < len(self.history):
+            self._save(is_best=False)
         cohort, parent, chosen = self.cohort, self.cohort.parent, self.best["metrics"]
         confounds = ConfoundModel.fit(
             cohort.scans[cohort.scans["split"] == "train"],

@@ -1,5 +1,6 @@
 """Where packed bundles are kept, by address: hf://OWNER/NAME, mlflow://NAME, a folder or a URL."""
 
+import re
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -12,6 +13,8 @@ from admri.sharing.registries.folder import FolderRegistry, WebRegistry, downloa
 from admri.sharing.registries.hub import HubRegistry
 from admri.sharing.registries.mlflow_models import MlflowRegistry
 from admri.sharing.release import METADATA_FILE, Release, check_version
+
+_MISTYPED = re.compile(r"(hf|mlflow|https?):", re.IGNORECASE)  # with a slash missing, and so like a path
 
 
 def open_registry(address: str, *, public: bool = False, tracking_uri: str | None = None) -> Registry:
@@ -26,7 +29,7 @@ def open_registry(address: str, *, public: bool = False, tracking_uri: str | Non
         return MlflowRegistry(address, tracking_uri=tracking_uri)
     if scheme in ("http", "https"):
         return WebRegistry(address, url=address)
-    if folder := _local_path(address):
+    if (folder := _local_path(address)) and not _MISTYPED.match(address):
         return FolderRegistry(address, folder=folder)
     raise InputError(f"{address} is no address. Give hf://OWNER/NAME, mlflow://NAME, a folder or a URL.")
 

@@ -103,6 +103,8 @@ class FolderRegistry(WebRegistry):
             )
 
     def absent(self) -> InputError:
+        if self.folder.is_file():
+            return InputError(f"{self.address} is a file, and no registry. `admri fetch` takes a zip.")
         if self.folder.exists():
             return InputError(f"Nothing has been published in {self.address}. For a zip, give its own path.")
         return InputError(

@@ -10,7 +10,7 @@ from admri.errors import InputError
 from admri.sharing.checksums import check_size, copy_checked, files_in
 from admri.sharing.extras import import_extra
 from admri.sharing.registries.base import Package, Registry
-from admri.sharing.release import CARD_FILE, in_order
+from admri.sharing.release import CARD_FILE, RESULTS_FILE, in_order
 
 _ADDRESS = re.compile(r"hf://([\w.-]+/[\w.-]+)/?", re.ASCII | re.IGNORECASE)
 _TAGS = ("monai", "admri", "brain-mri", "research-only")
@@ -46,11 +46,10 @@ class HubRegistry(Registry):
                 file: package.bundle / file for file in files_in(package.bundle)
             }
             files["README.md"] = front_page + (package.bundle / CARD_FILE).read_bytes()
-            commit = self.api.create_commit(
-                self.repo,
-                [self.hub.CommitOperationAdd(file, content) for file, content in files.items()],
-                commit_message=str(release),
-            )
+            changes = [self.hub.CommitOperationAdd(file, content) for file, content in files.items()]
+            if RESULTS_FILE not in files and RESULTS_FILE in self.api.list_repo_files(self.repo):
+                changes.append(self.hub.CommitOperationDelete(RESULTS_FILE))  # it is of other weights
+            commit = self.api.create_commit(self.repo, changes, commit_message=str(release))
             # The Hub refuses a tag that exists, so of two authors only one gets the version.
             self.api.create_tag(self.repo, tag=release.version, revision=commit.oid)
 
