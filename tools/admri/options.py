@@ -85,8 +85,8 @@ _POSITIVE = _number("a number above 0", lambda n: n > 0)
 _NOT_NEGATIVE = _number("a number from 0", lambda n: n >= 0)
 _PROBABILITY = _number("a number from 0 to 1", lambda n: 0 <= n <= 1)
 _FACTOR = _number("a number above 0 and at most 1", lambda n: 0 < n <= 1)
-_BOOLEANS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False}
-_SWITCH = _choice("true or false", _BOOLEANS)
+BOOLEANS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False}
+_SWITCH = _choice("true or false", BOOLEANS)
 
 OPTIONS = {
     "dataset_dir": Option(_PATH, "The folder of scans; for inference, also one scan.", local=True),
@@ -142,7 +142,7 @@ OPTIONS = {
         local=True,
     ),
     "amp": Option(
-        _choice("auto, true or false", {"auto": "auto", **_BOOLEANS}),
+        _choice("auto, true or false", {"auto": "auto", **BOOLEANS}),
         "Mixed precision; auto uses it where the hardware gains.",
         local=True,
     ),

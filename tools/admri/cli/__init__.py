@@ -11,7 +11,7 @@ from admri import __version__
 from admri.cli import bundles
 from admri.console import set_up_console
 from admri.errors import InputError, suggest
-from admri.options import OPTIONS
+from admri.options import BOOLEANS, OPTIONS
 
 COMMANDS = {
     "demo": "admri.cli.demo:demo",
@@ -34,7 +34,6 @@ COMMANDS = {
     "verify": "admri.cli.sharing:verify",
     "export": "admri.cli.export:export",
 }
-_SWITCH_VALUES = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False}
 
 
 def main() -> None:
@@ -96,7 +95,7 @@ def _with_value(word: str, following: str, signature: inspect.Signature) -> str:
     if not word.startswith("--"):
         return word
     if _is_switch(name, signature):
-        return word if following.lower() in _SWITCH_VALUES else f"{word}=true"
+        return word if following.lower() in BOOLEANS else f"{word}=true"
     if following.startswith("--") and name in OPTIONS and OPTIONS[name].kind.is_text:
         raise InputError(f"{word} has no value. It must be {OPTIONS[name].kind.expected}.")
     if following.startswith("--") and name in signature.parameters:
@@ -107,9 +106,9 @@ def _with_value(word: str, following: str, signature: inspect.Signature) -> str:
 def _read(name: str, text: str, signature: inspect.Signature) -> str | bool:
     if not _is_switch(name, signature):
         return text
-    if text.lower() not in _SWITCH_VALUES:
+    if text.lower() not in BOOLEANS:
         raise InputError(f"--{name} must be true or false, or stand alone, but is {text!r}.")
-    return _SWITCH_VALUES[text.lower()]
+    return BOOLEANS[text.lower()]
 
 
 def _is_switch(name: str, signature: inspect.Signature) -> bool:
