@@ -113,7 +113,9 @@ def test_two_ranks_train_as_one_with_twice_the_batch(study, launch, device, tmp_
 def test_what_the_first_rank_fits_reaches_the_other(launch):
     first, second = launch[1]["linear"]
     assert first["weights"] == second["weights"]
+    record = json.loads((launch[0] / "linear/bundle/models/training.json").read_text())
     assert (launch[0] / "linear/bundle").is_dir()
+    assert record["options"]["processes"] == 2
 
 
 def test_each_scan_is_scored_once_and_as_by_one_process(study, trained, launch, device, tmp_path):

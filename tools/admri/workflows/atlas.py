@@ -8,5 +8,5 @@ from shared_networks import AtlasNiT
 
 def fit_atlas(network: AtlasNiT, dataset: Any) -> None:
     """The trainer's `fit` for an atlas NiT: one pass over the training scans."""
-    batches = Batches(dataset, batch_size=16, device=network.head.weight.device, shared=False)
+    batches = Batches(dataset, batch_size=16, device=network.head.weight.device)
     network.fit(batch["image"] for batch in batches)

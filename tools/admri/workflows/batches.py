@@ -28,12 +28,12 @@ _KEPT_SHARE_OF_GPU = 0.25
 class Batches:
     """A data loader that starts work with its engine, so that building the engine reads nothing.
 
-    Shuffling draws on torch's global generator alone, which the trainer seeds for each epoch.
+    Shuffling draws on torch's global generator alone, which the trainer seeds for each epoch. Under torchrun
+    the batches are dealt out in turn, and a process that is left over gets an empty one.
 
     Args:
         keep: Hold the scans on the device from one pass to the next, if there is room to spare.
         workers: Processes that read. By default the dataset's, else up to 8 for a GPU and none for a CPU.
-        shared: Deal the batches out to torchrun's processes. A process that is left over gets an empty one.
     """
 
     def __init__(
@@ -45,7 +45,6 @@ class Batches:
         shuffle: bool = False,
         keep: bool = False,
         workers: int | None = None,
-        shared: bool = True,
     ) -> None:
         self.dataset = dataset
         self.batch_size = batch_size
@@ -53,10 +52,9 @@ class Batches:
         self.shuffle = shuffle
         self.keep = keep
         self.workers = workers or getattr(dataset, "workers", None)
-        self.shared = shared
 
     def count(self) -> int:
-        return -(-len(self.dataset) // (self.batch_size * self._ranks))
+        return -(-len(self.dataset) // (self.batch_size * rank_count()))
 
     def summary(self) -> int | str:
         """Return what tells this dataset from another process's."""
@@ -68,8 +66,7 @@ class Batches:
         order = torch.arange(len(self.dataset))
         if self.shuffle:
             order = on_first_rank(lambda: torch.randperm(len(self.dataset)))
-        mine = slice(rank() % self._ranks, None, self._ranks)
-        return self._batches(order, mine)
+        return self._batches(order, slice(rank(), None, rank_count()))
 
     def _batches(self, order: Tensor, mine: slice) -> Iterator[dict[str, Any]]:
         indices = order.split(self.batch_size)[mine] if len(order) else ()
@@ -86,10 +83,6 @@ class Batches:
                 yield {"image": _intensities(levels), "label": labels}
         if len(indices) < self.count():
             yield {"image": torch.empty(0), "label": torch.empty(0, dtype=torch.long)}
-
-    @property
-    def _ranks(self) -> int:
-        return rank_count() if self.shared else 1
 
     @property
     def _is_plain(self) -> bool:

@@ -79,7 +79,9 @@ def on_first_rank(work: Callable[[], _Result]) -> _Result:
         return work()
     outcome: list[Any] = [None, None]
     try:
-        outcome[0] = None if rank() else work()
+        if not rank():
+            with alone():
+                outcome[0] = work()
     except Exception as error:
         outcome[1] = explain(error) or "The first process failed."
         raise

@@ -14,12 +14,11 @@ from admri.workflows.bundle_writer import SourceBundle
 from admri.workflows.memory import reuse_freed_memory
 from admri.workflows.precision import AutocastInferer
 from admri.workflows.progress import attach_progress
-from admri.workflows.ranks import on_first_rank, rank
+from admri.workflows.ranks import copy_from_first_rank, on_first_rank, rank
 from admri.workflows.steps import TrainingStep
 from admri.workflows.tracking import adapt_tracking
 from admri.workflows.training_cohort import TrainingCohort
 from admri.workflows.training_run import TrainingRun
-from admri.workflows.weights import Weights, weights_of
 
 
 def trainer(
@@ -89,12 +88,9 @@ def trainer(
 
     @engine.on(Events.STARTED)
     def fit_or_skip_finished_steps() -> None:
-        def fitted() -> Weights:
-            if fit and not engine.state.epoch:
-                fit(network, dataset)
-            return weights_of(network)
-
-        network.load_state_dict(on_first_rank(fitted))
+        if fit and not engine.state.epoch:
+            on_first_rank(lambda: fit(network, dataset))
+        copy_from_first_rank(list(network.state_dict().values()))
         engine.state.iteration = engine.state.epoch * engine.state.epoch_length
 
     # Each epoch has its own seed, so a resumed run draws what an unbroken one would.

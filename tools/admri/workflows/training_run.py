@@ -72,7 +72,7 @@ class TrainingRun:
         checkpoint = self.folder.load_checkpoint()
         parent = self.cohort.parent
         self.settings = self.source.config | {"pretrained": parent and parent.record.weights_sha256[:12]}
-        self.settings[PROCESSES] = rank_count()
+        self.settings[PROCESSES] = self.processes = rank_count()
         if checkpoint:
             self.folder.refuse_changes(checkpoint["settings"], self.settings)
         elif parent:
@@ -142,7 +142,7 @@ class TrainingRun:
         for name in row.keys() - {"epoch"}:
             self.board.add_scalar(name, row[name], row["epoch"])
         if state.device.type == "cpu" or start >= self.next_save or state.epoch == state.max_epochs:
-            self._save(is_best=is_best)
+            self._save()
             self.next_save = time.monotonic() + _TRAINING_PER_SAVE * (time.monotonic() - start)
         logger.info(
             "Epoch %d/%d: loss %.3f, validation loss %.3f, validation AUC %.3f%s",
@@ -154,8 +154,8 @@ class TrainingRun:
             " (best)" * is_best,
         )
 
-    def _save(self, *, is_best: bool) -> None:
-        optimizer = self.engine.optimizer
+    def _save(self) -> None:
+        optimizer, is_best = self.engine.optimizer, self.best["epoch"] == self.engine.state.epoch
         checkpoint = {
             "format_version": FORMAT_VERSION,
             "settings": self.settings,
@@ -232,7 +232,7 @@ class TrainingRun:
         if self.folder.bundle.exists():
             return
         if self.saved_epochs < len(self.history):
-            self._save(is_best=False)
+            self._save()
         cohort, parent, chosen = self.cohort, self.cohort.parent, self.best["metrics"]
         confounds = ConfoundModel.fit(
             cohort.scans[cohort.scans["split"] == "train"],
@@ -248,7 +248,7 @@ class TrainingRun:
             preprocessing=recipe_settings(cohort.reader.preprocessing),
             options=self.source.options
             | {"quality_control": cohort.reader.preprocessing.quality_control}
-            | ({"processes": rank_count()} if rank_count() > 1 else {}),
+            | ({"processes": self.processes} if self.processes > 1 else {}),
             weights_sha256=digest(self.best["weights"]),
             cohort_sha256=cohort_digest(cohort.scans["digest"]),
             parent={"name": parent.record.name, "weights_sha256": parent.record.weights_sha256}
