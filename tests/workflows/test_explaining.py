@@ -51,7 +51,8 @@ def test_each_usable_scan_gets_maps_of_its_own_and_counts_in_the_mean(study, tra
 @pytest.mark.slow
 def test_the_map_finds_the_planted_atrophy_and_depends_on_the_weights(study, tmp_path):
     write_phantom_cohort(tmp_path, people=40)
-    options = {"channels": "16,32,32,64", "dropout": 0.1, "epochs": 4, "learning_rate": 1e-3, "test_size": 4}
+    # Fewer epochs leave the loss near chance, where the map changes with the processor's rounding.
+    options = {"channels": "16,32,32,64", "dropout": 0.1, "epochs": 10, "learning_rate": 1e-3, "test_size": 4}
     bundle = study.train(tmp_path / "run", dataset_dir=tmp_path, workers=1, amp=False, **options)
     unseen = [row["image"] for row in study.read(tmp_path / "run/splits.csv") if row["split"] == "test"]
     scans = [
