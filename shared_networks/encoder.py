@@ -19,6 +19,8 @@ class Attention(nn.Module):
         self.projection = nn.Linear(heads * head_size, width)
 
     def forward(self, tokens: Tensor, class_token_only: bool) -> Tensor:
+        if class_token_only and tokens.is_cpu:  # on a GPU its small products would each be a launch
+            return self.projection(self._attend_from_class_token(tokens))
         qkv = self.qkv(tokens).unflatten(-1, (3, self.heads, self.head_size))
         # Split before transposing, so that the gradient is joined in the layout that it is needed in.
         queries, keys, values = [part.transpose(1, 2) for part in qkv.unbind(2)]
@@ -27,6 +29,19 @@ class Attention(nn.Module):
         return self.projection(
             F.scaled_dot_product_attention(queries, keys, values).transpose(1, 2).flatten(2)
         )
+
+    @torch.jit.unused
+    def _attend_from_class_token(self, tokens: Tensor) -> Tensor:
+        """With one query, the keys' and values' maps can be applied to it and to its result alone."""
+        for_queries, for_keys, for_values = self.qkv.weight.view(3, self.heads, self.head_size, -1)
+        query = torch.einsum("bw,hsw->bhs", tokens[:, 0], for_queries)
+        # The keys' bias adds the same to every score, and the values' bias passes through their mean.
+        query_bias, _, value_bias = (
+            (0, 0, 0) if self.qkv.bias is None else self.qkv.bias.view(3, self.heads, -1)
+        )
+        probe = torch.einsum("bhs,hsw->bhw", (query + query_bias) * self.head_size**-0.5, for_keys)
+        mean_token = (probe @ tokens.mT).softmax(-1) @ tokens
+        return (torch.einsum("bhw,hsw->bhs", mean_token, for_values) + value_bias).flatten(1).unsqueeze(1)
 
 
 class Layer(nn.Module):

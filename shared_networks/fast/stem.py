@@ -47,7 +47,14 @@ class _PreciseNorm(torch.autograd.Function):
 
 
 def _from_one_channel(convolution: Any, scans: Tensor) -> Tensor:
-    """A matrix product, since convolution libraries are slow with one channel and put channels first."""
+    if not scans.is_cpu:
+        return convolve_by_product(convolution, scans)
+    # One channel is first and last at once, so only its stride tells torch which is meant.
+    return convolution(scans.squeeze(1).unsqueeze(-1).movedim(-1, 1))
+
+
+def convolve_by_product(convolution: Any, scans: Tensor) -> Tensor:
+    """A matrix product, since cuDNN is slow with one channel."""
     device = scans.device.type
     is_mixed = torch.is_autocast_enabled(device) and scans.dtype != torch.float64
     patches = F.pad(

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from shared_networks import CVVT, AtlasNiT, ConvNet3D4, NiT, ViT
+from shared_networks.fast.stem import convolve_by_product
 
 SMALL = {
     "convnet": partial(ConvNet3D4, input_size=(81, 83, 82), channels=(4, 6, 8, 10), embedding_size=8),
@@ -62,6 +63,13 @@ def test_cvvts_fast_stem_stays_precise_over_a_constant_background():
     with torch.no_grad():
         actual, expected = embedding(scan, fast=True), embedding.double()(scan.double())
     assert (actual - expected).norm() / expected.norm() < 2e-5
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_the_gpus_first_convolution_of_cvvt_equals_the_layer(stride):
+    layer = torch.nn.Conv3d(1, 4, 3, stride=stride, padding=1, bias=False)
+    scans = torch.rand(2, 1, 7, 8, 9)
+    torch.testing.assert_close(convolve_by_product(layer, scans), layer(scans))
 
 
 @pytest.mark.parametrize("training", [True, False])
