@@ -39,6 +39,8 @@ def test_help_lists_a_bundles_options(call):
         (["predict", "model.zip", "scan.nii"], "`admri fetch model.zip"),
         (["versions", "hf:/me/model"], "is no address"),
         (["predict", "nit_sex"], "missing a required argument: 'dataset_dir'"),
+        (["fetch", "model.zip"], "admri fetch SOURCE --output_dir BUNDLE"),
+        (["bundles", "nit_ad"], "too many .*\n  admri bundles$"),
     ],
 )
 def test_mistakes_are_named_before_anything_runs(call, words, message):

@@ -83,10 +83,16 @@ def _call(name: str, words: list[str]) -> None:
         try:
             signature.bind(*args, **options)
         except TypeError as error:
-            raise InputError(f"{name}: {error}. See `admri {name} --help`.") from None
+            raise InputError(f"{name}: {error}. Usage:\n  {_usage(name)}") from None
         command(*args, **{option: _read(option, text, signature) for option, text in options.items()})
 
     fire.Fire(checked, command=words, name=f"admri {name}")
+
+
+def _usage(name: str) -> str:
+    """A command's docstring has its usage on a line of its own, unless it takes no arguments."""
+    lines = map(str.strip, resolve_name(COMMANDS[name]).__doc__.splitlines())
+    return next((line for line in lines if line.startswith("admri ")), f"admri {name}")
 
 
 def _with_value(word: str, following: str, signature: inspect.Signature) -> str:
