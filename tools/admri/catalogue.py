@@ -6,6 +6,7 @@ from pathlib import Path
 
 from admri.errors import InputError, suggest
 
+REGISTRY_INDEX = "admri-index.json"  # what makes a folder a registry
 _PACKAGE = Path(__file__).parent
 # A wheel has the bundles inside the package; a checkout has them at its top.
 _BUNDLES = _PACKAGE / "bundles" if (_PACKAGE / "bundles").is_dir() else _PACKAGE.parents[1] / "bundles"
@@ -25,7 +26,7 @@ def find_config(bundle: str | Path, config: str) -> Path:
     for candidate in (folder, folder / "bundle", installed.get(str(bundle), folder)):
         if (path := candidate / "configs" / f"{config}.json").is_file():
             return path
-    if "://" in str(bundle) or folder.suffix == ".zip" or (folder / "admri-index.json").is_file():
+    if "://" in str(bundle) or folder.suffix == ".zip" or (folder / REGISTRY_INDEX).is_file():
         raise InputError(
             f"{bundle} is not a bundle's folder. `admri fetch {bundle} --output_dir DIR` makes one."
         )

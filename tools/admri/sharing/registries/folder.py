@@ -12,6 +12,7 @@ from urllib.request import urlopen
 
 from filelock import FileLock
 
+from admri.catalogue import REGISTRY_INDEX
 from admri.errors import InputError
 from admri.files import atomic_path, write_json
 from admri.sharing.archive import unpack_archive
@@ -19,7 +20,6 @@ from admri.sharing.checksums import MOST_BYTES, check_size, copy_limited, damage
 from admri.sharing.registries.base import Package, Registry
 from admri.sharing.release import in_order
 
-_INDEX = "admri-index.json"
 _MOST_INDEX_BYTES = 2**20
 _TIMEOUT_SECONDS = 60
 
@@ -67,7 +67,9 @@ class WebRegistry(Registry):
     def _index(self) -> dict[str, _Entry]:
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                index = download_file(f"{self.url}/{_INDEX}", Path(scratch, _INDEX), most=_MOST_INDEX_BYTES)
+                index = download_file(
+                    f"{self.url}/{REGISTRY_INDEX}", Path(scratch, REGISTRY_INDEX), most=_MOST_INDEX_BYTES
+                )
                 listed = json.loads(index.read_bytes())["versions"]
                 return {key: _Entry(*(str(listed[key][field]) for field in _Entry._fields)) for key in listed}
             except InputError as error:
@@ -75,7 +77,7 @@ class WebRegistry(Registry):
                     return {}
                 raise
             except (LookupError, TypeError, ValueError) as error:
-                raise damaged(self.address, f"{_INDEX} is not a list of versions") from error
+                raise damaged(self.address, f"{REGISTRY_INDEX} is not a list of versions") from error
 
 
 class FolderRegistry(WebRegistry):
@@ -99,7 +101,8 @@ class FolderRegistry(WebRegistry):
                 shutil.copyfile(package.archive, partial)
             index[release.version] = _Entry(release.name, target.name, checksum)
             write_json(
-                self.folder / _INDEX, {"versions": {key: index[key]._asdict() for key in in_order(index)}}
+                self.folder / REGISTRY_INDEX,
+                {"versions": {key: index[key]._asdict() for key in in_order(index)}},
             )
 
     def absent(self) -> InputError:
@@ -112,4 +115,4 @@ class FolderRegistry(WebRegistry):
         )
 
     def _index(self) -> dict[str, _Entry]:
-        return super()._index() if (self.folder / _INDEX).exists() else {}
+        return super()._index() if (self.folder / REGISTRY_INDEX).exists() else {}
