@@ -84,6 +84,8 @@ def test_ldm_100ks_sex_code_comes_from_its_sidecar_or_the_user(download):
     download.write("rawdata/participants.tsv", "participant_id,Gender\nsub-000000,0\nsub-000001,1\n")
     with pytest.raises(InputError, match=r"'0' \(row 2\).*--sex_codes"):
         download.run(task="sex")
+    with pytest.raises(InputError, match=r"--sex_codes names none of them: '0' \(row 2\)"):
+        download.run(task="sex", sex_codes="FEMALE,MALE")
     assert download.kept("sex", task="sex", sex_codes="0,1") == [("F",), ("M",)]
     download.write("rawdata/participants.json", json.dumps({"gender": {"Levels": {0: "male", 1: "female"}}}))
     assert download.kept("sex", task="sex") == [("M",), ("F",)]

@@ -104,18 +104,20 @@ class Table:
         """
         by_code = dict(zip(codes or self.settings.sex_codes, "FM", strict=False))
         meanings = self.meanings("sex")
-        unexplained = [cell for cell, meaning in meanings.items() if category_key(meaning).isdecimal()]
-        if unexplained and not by_code:
-            cells = self._column("sex")
-            raise InputError(
-                f"{self.path}: Sex is a number, and studies differ on which is which: "
-                f"{describe_cells(cells[cells.isin(unexplained)])}. "
-                "Pass the female and then the male code to `admri cohort`, like --sex_codes 2,1."
-            )
-        return {
+        sexes = {
             cell: parse_sex(cell) or parse_sex(meaning) or by_code.get(category_key(meaning), "")
             for cell, meaning in meanings.items()
         }
+        numbers = [cell for cell, meaning in meanings.items() if category_key(meaning).isdecimal()]
+        if numbers and not codes and not (by_code and any(sexes.values())):
+            cells = self._column("sex")
+            problem = "--sex_codes names none of them" if by_code else "studies differ on which is which"
+            raise InputError(
+                f"{self.path}: Sex is a number, and {problem}: "
+                f"{describe_cells(cells[cells.isin(numbers)])}. "
+                "Pass the female and then the male code to `admri cohort`, like --sex_codes 2,1."
+            )
+        return sexes
 
     def _column(self, role: str) -> pd.Series:
         return pd.Series(self.cells[role], index=self.numbers, name=self.headers.get(role), dtype=object)
