@@ -31,7 +31,16 @@ def join_ranks(device: torch.device) -> None:
         gpus = torch.cuda.device_count()
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % gpus)
         has_own_gpu = int(os.environ.get("LOCAL_WORLD_SIZE", 1)) <= gpus
-    dist.init_process_group("cpu:gloo,cuda:nccl" if has_own_gpu else "gloo", timeout=_PATIENCE)
+    try:
+        dist.init_process_group("cpu:gloo,cuda:nccl" if has_own_gpu else "gloo", timeout=_PATIENCE)
+    except RuntimeError as error:
+        if "connectFullMesh" not in str(error):
+            raise
+        raise InputError(
+            "The processes cannot reach each other, as happens when a machine's own name resolves to "
+            "loopback. Set GLOO_SOCKET_IFNAME to the network interface that joins the machines, like eth0. "
+            f"Torch said: {error}"
+        ) from None
     atexit.register(dist.destroy_process_group)
     if rank():
         logging.getLogger("admri").setLevel(logging.ERROR)
