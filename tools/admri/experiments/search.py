@@ -150,7 +150,8 @@ class _Search:
             raise InputError(f"Every trial in {folder} diverged. Search lower rates with --space.")
         logger.info(
             "\nTrial %d is the best of %d, with a validation AUC of %s. Being a maximum, that is optimistic: "
-            "quote the test result instead.\nAll trials: %s\nTo train the best:",
+            "quote the test result instead.\nAll trials: %s\nThe trials' bundles are not kept. "
+            "To train the best:",
             best["trial"],
             len(rows),
             format_score(best["validation_auc"]),
