@@ -40,7 +40,7 @@ def test_a_folder_gives_the_table_that_predict_writes(model, tmp_path):
     options = OPTIONS | {"dataset_dir": scans.parent, "output_dir": tmp_path}
     with pytest.raises(admri.InputError, match="Scored 2 of 3"):
         run_config(BUNDLE / "configs/inference.json", options)
-    written = pd.read_csv(tmp_path / "predictions.csv", float_precision="round_trip")
+    written = pd.read_csv(tmp_path / "predictions.csv")
     pd.testing.assert_frame_equal(model.predict(scans.parent), written, check_exact=True)
 
 

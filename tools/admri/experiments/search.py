@@ -164,7 +164,7 @@ class _Search:
 
 def _report(trial: optuna.Trial, run: Path) -> dict[str, Any]:
     """Tell Optuna of the epochs that it lacks, those before a resumption too, and return the best one."""
-    history = pd.read_csv(run / "history.csv", float_precision="round_trip")
+    history = pd.read_csv(run / "history.csv")
     # A run keeps its best epoch, so trials are compared on their best so far.
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The reported value is ignored")
