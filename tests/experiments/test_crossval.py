@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from admri.catalogue import find_config
 from admri.cli.experiments import crossval
-from admri.cohorts import read_cohort
+from admri.cohorts import assign_splits, read_cohort
 from admri.errors import InputError
 from admri.experiments.crossval import assign_folds, cross_validate
 from admri.experiments.experiment import Experiment
@@ -154,3 +154,31 @@ def test_nobody_whom_the_parent_saw_is_tested(tiny, phantoms, tmp_path, all_seen
         cross_validate("convnet3d4_ad", options, folds=2)
         tested = pd.read_csv(tiny["output_dir"] / "predictions.csv")["subject"]
         assert set(tested) == set(table["subject"]) - set(seen["subject"])
+
+
+@pytest.mark.slow
+def test_a_fold_whose_only_validation_patient_fails_is_drawn_again(tiny, phantoms, tmp_path, notes):
+    table = pd.read_csv(phantoms / "labels.csv")
+    cohort = read_cohort(phantoms)
+    folds = assign_folds(cohort, folds=2, seed=0)
+    fold = cohort["label"].groupby(folds).sum().idxmin()  # it leaves three patients, so one can be spared
+    is_tested = folds == fold
+    drawn = assign_splits(cohort.assign(split=is_tested.map({True: "test", False: "train"})), seed=0)
+    [subject] = drawn["subject"][(drawn["split"] == "validation") & (drawn["label"] == 1)]
+    (broken := tmp_path / "broken.nii.gz").write_text("not a scan")
+    table.loc[table["subject"] == subject, "image"] = str(broken)
+    table.to_csv(labels := tmp_path / "labels.csv", index=False)
+    metrics = cross_validate("convnet3d4_ad", tiny | {"labels": labels}, folds=2)
+    assert f"fold {fold} with one class" in notes.text
+    assert (metrics["counts"]["people"], metrics["counts"]["excluded"]) == (9, 1)
+
+
+@pytest.mark.slow
+def test_a_parent_that_does_not_fit_or_has_no_record_leaves_the_folder_free(tiny, tmp_path):
+    run_config(find_config("convnet3d4_ad", "train"), tiny | {"output_dir": tmp_path / "parent"})
+    options = tiny | {"pretrained": shutil.copytree(tmp_path / "parent/bundle", tmp_path / "copy")}
+    with pytest.raises(InputError, match="Pass --channels 2,2,2,2, as it was trained"):
+        cross_validate("convnet3d4_ad", options | {"channels": "4,2,2,2"}, folds=2)
+    with pytest.raises(InputError, match="was trained on this cohort"):
+        cross_validate("convnet3d4_ad", options, folds=2)
+    assert not tiny["output_dir"].exists()

@@ -65,6 +65,24 @@ def test_the_forest_is_trained_and_tested_on_the_same_people(tiny, phantoms, tmp
     assert pd.read_csv(tmp_path / "predictions.csv")["probability"].tolist() == [tested["probability"]]
 
 
+@pytest.mark.slow
+def test_a_test_split_of_one_class_is_refused_before_training(tiny, phantoms, tmp_path):
+    table = pd.read_csv(phantoms / "labels.csv").assign(split="train")
+    table.loc[table["diagnosis"].eq("AD").idxmax(), "split"] = "test"
+    table.to_csv(labels := tmp_path / "labels.csv", index=False)
+    with pytest.raises(InputError, match="test split are all AD"):
+        scaling("convnet3d4_ad", **tiny, labels=labels, baseline="none")
+    assert not tiny["output_dir"].exists()
+
+
+@pytest.mark.slow
+def test_the_baseline_learns_the_task_of_the_bundles_config(options):
+    scaling("nit_sex", fractions="1", baseline="voxel_linear_ad", layers=1, heads=2, epochs=1, **options)
+    run = options["output_dir"] / "baseline-1"
+    assert json.loads((run / "bundle/models/training.json").read_text())["classes"] == ["F", "M"]
+    assert "diagnosis" not in pd.read_csv(run / "labels.csv")
+
+
 def test_the_plot_takes_names_as_text(tmp_path):
     point = {"role": "model", "bundle": "_$a_$", "fraction": 1, "people": 9, "test_people": 4}
     table = pd.DataFrame([point | {"auc": 0.7, "auc_low": 0.3, "auc_high": 0.9}])

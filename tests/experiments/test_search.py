@@ -1,19 +1,17 @@
 import json
 import shlex
 
-import optuna
 import pandas as pd
 import pytest
 from ignite.engine import Events
 
 from admri.catalogue import find_config
 from admri.cli.bundles import train
+from admri.console import explain
 from admri.errors import InputError
 from admri.experiments.experiment import Experiment
 from admri.experiments.search import run_search
 from admri.experiments.spaces import choose_space
-
-pytestmark = pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
 
 
 def space_of(bundle, *, file=None, **given):
@@ -21,8 +19,7 @@ def space_of(bundle, *, file=None, **given):
 
 
 def draws(space, trials=None):
-    studies = [optuna.create_study(sampler=space.sampler(index)) for index in range(space.size(trials))]
-    return pd.DataFrame([study.ask(space.distributions).params for study in studies])
+    return pd.DataFrame(map(space.options, range(space.size(trials))))
 
 
 def space_file(folder, content):
@@ -76,7 +73,7 @@ def on_validation(monkeypatch, handler):
 
     def workflow(self, changes):
         built = build(self, changes)
-        if changes:
+        if "output_dir" in changes:
             trainer, validator, trial = built.trainer, built.evaluator, int(changes["output_dir"].name)
             validator.on(Events.COMPLETED)(
                 lambda: handler(trial, trainer.state.epoch, validator.state.metrics)
@@ -145,3 +142,39 @@ def test_a_trial_that_diverges_does_not_stop_the_search(tiny, tmp_path):
         ("0.001", "complete"),
         ("1e+30", "diverged"),
     ]
+
+
+@pytest.mark.slow
+def test_a_trial_is_judged_by_the_epoch_that_its_run_keeps(tiny, tmp_path, monkeypatch):
+    def script(trial, epoch, metrics):
+        aucs = {1: (0.9, 0.6), 2: (0.7, 0.8)}[trial]
+        metrics.update(validation_auc=aucs[epoch - 1], validation_loss=1 / epoch)
+
+    on_validation(monkeypatch, script)
+    options, file = tiny | {"epochs": 2, "select_by": "loss"}, space_file(tmp_path, {"dropout": [0.1, 0.2]})
+    rows = run_search("convnet3d4_ad", options, space_file=file)
+    assert [(row["trial"], row["validation_auc"]) for row in rows] == [(2, 0.8), (1, 0.6)]
+
+
+@pytest.mark.slow
+def test_a_trial_that_meets_an_unreadable_file_is_resumed_and_not_called_diverged(
+    tiny, tmp_path, monkeypatch
+):
+    failures = [InputError("The cache cannot be read.")]
+
+    def fail_once(*_):
+        if failures:
+            raise failures.pop()
+
+    on_validation(monkeypatch, fail_once)
+    file = space_file(tmp_path, {"dropout": [0.1]})
+    with pytest.raises(InputError, match="cache cannot be read"):
+        run_search("convnet3d4_ad", tiny, space_file=file)
+    assert [row["state"] for row in run_search("convnet3d4_ad", tiny, space_file=file)] == ["complete"]
+
+
+def test_a_space_with_an_impossible_network_is_refused_before_any_trial(options, tmp_path):
+    with pytest.raises(RuntimeError) as raised:
+        run_search("nit_atlas_ad", options, space_file=space_file(tmp_path, {"pooling": [2, 3]}))
+    assert "pooling" in explain(raised.value)
+    assert not options["output_dir"].exists()

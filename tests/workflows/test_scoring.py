@@ -37,6 +37,13 @@ def test_the_training_cohort_is_evaluated_on_its_test_split_alone(study, trained
     assert metrics["confound_baseline"]["fitted_on"] == "training split"
 
 
+def test_people_whom_the_run_did_not_use_are_not_passed_off_as_its_test_split(study, tmp_path):
+    labels = study.write(tmp_path / "fewer.csv", study.rows[1:])
+    study.evaluate(study.train(tmp_path / "run", labels=labels, epochs=1), tmp_path / "out")
+    scope = json.loads((tmp_path / "out/metrics.json").read_text())["scope"]
+    assert scope == "the held-out test split and 1 more whom the run did not use"
+
+
 def test_people_who_were_trained_on_are_refused_by_id_or_by_content(study, trained, tmp_path):
     seen = without_split(split(study, trained, "train"))[0]
     make_phantom(99, atrophy=0).to_filename(tmp_path / "later.nii.gz")

@@ -131,6 +131,8 @@ def test_a_finished_run_is_left_alone(study, trained, tmp_path, notes):
         study.train(run, epochs=3)
     with pytest.raises(InputError, match=r"the cohort .* differs"):
         study.train(run, labels=study.write(tmp_path / "fewer.csv", study.rows[1:]))
+    with pytest.raises(InputError, match="the scans' --orientation differs"):
+        study.train(run, orientation="LAS")
     shutil.rmtree(run / "checkpoints")
     with pytest.raises(InputError, match="never overwritten"):
         study.train(run)

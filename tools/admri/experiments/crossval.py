@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,23 +37,23 @@ def cross_validate(
         if name in options:
             raise InputError(f"--{name} is {options[name]}, but crossval tests on each fold. Use --folds.")
     experiment = Experiment(bundle, options)
+    experiment.check_networks()
     cohort = experiment.cohort
     seed = cohort.seed if fold_seed is None else fold_seed
 
     # Drawn before preprocessing, whose failures differ between recipes, so that every model gets these folds.
     table = _without_test_rows(cohort.read(min_classes=2))
     table = table.assign(fold=assign_folds(table, folds=folds, seed=seed))
-    tables = {
-        fold: assign_splits(
-            table.assign(split=np.where(table["fold"] == fold, "test", "train")),
-            validation=cohort.validation_size,
-            seed=seed,
-        )
-        for fold in range(1, folds + 1)
-    }
+    split = partial(_split_around, validation=cohort.validation_size, seed=seed)
+    tables = {fold: split(table, fold) for fold in range(1, folds + 1)}
     usable = cohort.usable(cohort.reader.prepare_cohort(table))
+    cohort.refuse_unknown_overlap(usable, remedy="pre-train on other people")
     untestable = _seen_in_pretraining(experiment, usable)
     _check_testable(usable[~usable["person"].isin(untestable)], folds, pretrained=bool(untestable))
+    for fold, scans in tables.items():
+        if (scans.loc[usable.index].groupby("split")["label"].nunique() < 2).any():
+            logger.info("Failed scans leave a split of fold %d with one class, so it is drawn again.", fold)
+            tables[fold] = split(table[table.index.isin(usable.index) | (table["fold"] == fold)], fold)
     experiment.claim_folder(
         usable.assign(split=usable["fold"]), command="crossval", folds=folds, fold_seed=seed
     )
@@ -82,6 +83,12 @@ def assign_folds(cohort: pd.DataFrame, *, folds: int, seed: int) -> pd.Series:
     for fold, (_, held_out) in enumerate(splitter.split(labels, labels), start=1):
         fold_of.iloc[held_out] = fold
     return cohort["person"].map(fold_of)
+
+
+def _split_around(table: pd.DataFrame, fold: int, *, validation: float, seed: int) -> pd.DataFrame:
+    """Test on one fold, and draw the validation people from the others."""
+    scans = table.assign(split=np.where(table["fold"] == fold, "test", "train"))
+    return assign_splits(scans, validation=validation, seed=seed)
 
 
 def _without_test_rows(table: pd.DataFrame) -> pd.DataFrame:

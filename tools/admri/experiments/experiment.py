@@ -2,7 +2,7 @@
 
 import gc
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,12 @@ from admri.errors import InputError
 from admri.files import write_csv, write_json
 from admri.options import LOCAL_OPTIONS, required
 from admri.workflows import TrainingCohort
-from admri.workflows.config_text import unprotect
-from admri.workflows.launch import open_config, run_config
+from admri.workflows.config_text import references, unprotect
+from admri.workflows.fine_tuning import parent_weights
+from admri.workflows.launch import open_config, run_config, unwrapped_errors
 from admri.workflows.participants import cohort_digest
 from admri.workflows.ranks import rank_count
-from admri.workflows.run_folder import RunFolder
+from admri.workflows.run_folder import RunFolder, orientation_setting
 from admri.workflows.trained import read_json
 
 
@@ -51,6 +52,21 @@ class Experiment:
         """Return the train config, ready to run, with `changes` to its options."""
         return open_config(self.config_file, {**self.options, **changes})
 
+    def check_networks(self, runs: Iterable[Mapping[str, Any]] = ({},)) -> None:
+        """Refuse runs whose network cannot be built or does not fit --pretrained, while the folder is free.
+
+        Args:
+            runs: Each run's changes to the options.
+        """
+        shaping = references([self.config["network_def"], self.config["recipe"]])
+        shapes = (tuple((name, value) for name, value in run.items() if name in shaping) for run in runs)
+        for changes in dict.fromkeys(shapes):
+            parser = self.workflow(dict(changes)).parser
+            with unwrapped_errors():
+                network, recipe = map(parser.get_parsed_content, ("network_def", "recipe"))
+            if self.cohort.parent:
+                parent_weights(network, self.cohort.parent, preprocessing=recipe, options=parser.get())
+
     def claim_folder(self, scans: pd.DataFrame, *, command: str, **design: Any) -> None:
         """Record what the results depend on, or refuse a folder whose results depend on something else.
 
@@ -64,6 +80,7 @@ class Experiment:
         settings = {
             "the command or the bundle": {"command": command, "bundle": self.name},
             "the cohort (its scans, labels or splits)": {"sha256": cohort_digest(rows)},
+            **orientation_setting(scans),
             **{name: value for name, value in self.config.items() if name not in {*LOCAL_OPTIONS, "_meta_"}},
             "pretrained": parent and parent.record.weights_sha256[:12],
             **design,

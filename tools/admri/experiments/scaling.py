@@ -18,8 +18,9 @@ from admri.files import write_csv
 logger = logging.getLogger(__name__)
 
 # The baseline shares the data, the task and the machine, but not the model's training options.
+_TASK = ("label_column", "classes", "seed")
 _SHARED_OPTIONS = (
-    *("dataset_dir", "labels", "output_dir", "label_column", "classes", "seed", "n4_spline_distance"),
+    *("dataset_dir", "labels", "output_dir", "n4_spline_distance"),
     *("quality_control", "orientation", "device", "amp", "workers", "cache_dir"),
 )
 
@@ -45,7 +46,11 @@ def run_scaling(
     experiment = Experiment(bundle, options)
     models = {"model": experiment}
     if baseline is not None and str(baseline) != str(bundle):
-        models["baseline"] = Experiment(baseline, {n: v for n, v in options.items() if n in _SHARED_OPTIONS})
+        shared = {name: value for name, value in options.items() if name in _SHARED_OPTIONS}
+        task = {name: getattr(experiment.cohort, name) for name in _TASK}
+        models["baseline"] = Experiment(baseline, shared | task)
+    for model in models.values():
+        model.check_networks()
     scans = experiment.cohort.scans
     if not (scans["split"] == "test").any():
         raise InputError(
@@ -55,6 +60,12 @@ def run_scaling(
     for other in list(models.values())[1:]:
         # Two recipes can fail on different scans, and the curves must share their people.
         scans = scans.loc[other.cohort.usable(other.cohort.reader.prepare_cohort(scans)).index]
+    for split, labels in scans.groupby("split")["label"]:
+        if labels.nunique() < 2:
+            raise InputError(
+                f"The usable scans of the {split} split are all {experiment.cohort.classes[labels.iloc[0]]}, "
+                "but an AUC needs both classes. Put people of the other class in that split."
+            )
     experiment.claim_folder(
         scans, command="scaling", baseline=models.get("baseline") and models["baseline"].name
     )

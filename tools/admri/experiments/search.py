@@ -5,18 +5,17 @@ import logging
 import shlex
 import shutil
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import optuna
-import pandas as pd
 from filelock import FileLock, Timeout
 from ignite.engine import Events
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from admri.errors import InputError
+from admri.errors import DivergedError, InputError
 from admri.evaluation.wording import format_score
 from admri.experiments.experiment import Experiment
 from admri.experiments.spaces import Space, as_typed, choose_space
@@ -52,8 +51,9 @@ def run_search(
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     experiment = Experiment(bundle, options)
     space = choose_space(experiment.config, options, file=space_file)
-    search = _Search(experiment, space)
     count = space.size(trials)
+    experiment.check_networks(map(space.options, range(count)))
+    search = _Search(experiment, space)
     for index in range(count):
         search.run_if_free(index, count)
 
@@ -98,9 +98,7 @@ class _Search:
                 shutil.rmtree(run / weights, ignore_errors=True)
 
     def _run(self, index: int, count: int, run: Path) -> None:
-        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-            sampler = self.space.sampler(index)
-        study = optuna.load_study(study_name=_STUDY, storage=self.storage, sampler=sampler)
+        study = optuna.load_study(study_name=_STUDY, storage=self.storage, sampler=self.space.sampler(index))
         trial = study.ask(self.space.distributions)
         trial.set_user_attr("trial", index + 1)
         logger.info("\nTrial %d of %d: %s", index + 1, count, shlex.join(_flags(trial.params)))
@@ -111,7 +109,7 @@ class _Search:
 
         @trainer.on(Events.EPOCH_COMPLETED)
         def prune() -> None:
-            _report(trial, run)
+            _report(trial, trainer.state.kept)
             if trainer.state.epoch < trainer.state.max_epochs and trial.should_prune():
                 raise optuna.TrialPruned
 
@@ -121,13 +119,10 @@ class _Search:
         except optuna.TrialPruned:
             logger.info("Pruned: it is below the median of the finished trials at this epoch.")
             state = TrialState.PRUNED
-        except InputError as error:
-            # Once steps have begun, the cause is this trial's options; before, it would stop every trial.
-            if trainer.state.output is None:
-                raise
+        except DivergedError as error:
             logger.warning("This trial diverged. %s", error)
             state = TrialState.FAIL
-        result = {} if state == TrialState.FAIL else _report(trial, run)
+        result = {} if state == TrialState.FAIL else _report(trial, trainer.state.kept)
         trial.set_user_attr("result", result)
         study.tell(trial, result["validation_auc"] if state == TrialState.COMPLETE else None, state)
 
@@ -162,17 +157,17 @@ class _Search:
         print(shlex.join(["admri", "train", str(self.experiment.bundle), *_flags(options)]))
 
 
-def _report(trial: optuna.Trial, run: Path) -> dict[str, Any]:
-    """Tell Optuna of the epochs that it lacks, those before a resumption too, and return the best one."""
-    history = pd.read_csv(run / "history.csv")
-    # A run keeps its best epoch, so trials are compared on their best so far.
+def _report(trial: optuna.Trial, kept: Sequence[Mapping[str, float]]) -> dict[str, Any]:
+    """Tell Optuna of the epochs that it lacks, those before a resumption too, and return the result so far.
+
+    A trial is judged by the epoch that its run would keep, which need not have the highest AUC.
+    """
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The reported value is ignored")
-        for epoch, auc in zip(history["epoch"], history["validation_auc"].cummax(), strict=True):
-            trial.report(auc, epoch)
-    best = history.sort_values(["validation_auc", "validation_loss"], ascending=[False, True]).iloc[0]
-    scores = {name: float(best[name]) for name in ("validation_auc", "validation_loss")}
-    return scores | {"epochs_run": len(history)}
+        for epoch, row in enumerate(kept, start=1):
+            trial.report(row["validation_auc"], epoch)
+    scores = {name: float(kept[-1][name]) for name in ("validation_auc", "validation_loss")}
+    return scores | {"epochs_run": len(kept)}
 
 
 def _is_finished(trial: FrozenTrial) -> bool:

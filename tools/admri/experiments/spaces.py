@@ -3,12 +3,14 @@
 import itertools
 import json
 import random
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 from optuna.samplers import BaseSampler, PartialFixedSampler, RandomSampler
 
@@ -67,11 +69,16 @@ class Space:
         points = len(self._grid())
         return min(requested or points, points) if points else requested or _RANDOM_TRIALS
 
+    def options(self, index: int) -> dict[str, Any]:
+        """Return the options of the trial with this index, from 0."""
+        return optuna.create_study(sampler=self.sampler(index)).ask(self.distributions).params
+
     def sampler(self, index: int) -> BaseSampler:
-        """Return the sampler of the trial with this index, from 0."""
+        """Return the sampler that draws those options."""
         sampler = RandomSampler(int(np.random.SeedSequence([self.seed, index]).generate_state(1)[0]))
         grid = self._grid()
-        return PartialFixedSampler(grid[index], sampler) if grid else sampler
+        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+            return PartialFixedSampler(grid[index], sampler) if grid else sampler
 
     def _grid(self) -> list[dict[str, str]]:
         if not all(isinstance(values, list) for values in self.values.values()):

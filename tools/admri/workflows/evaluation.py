@@ -59,8 +59,10 @@ class EvaluationCohort(LabelledCohort):
         scans = self.reader.prepare_cohort(table)
         participants = Participants.of(self.model.bundle)
         seen, namesakes = participants.seen(scans, self.folder)
-        if not has_splits and participants.held_out(scans, self.folder):
+        if not has_splits and (held_out := participants.held_out(scans, self.folder)):
             scans, scope = scans[~scans["person"].isin(seen)], "the held-out test split"
+            if others := set(scans["person"][scans["status"] == "ok"]) - held_out:
+                scope += f" and {len(others)} more whom the run did not use"
             logger.info(
                 "This is the training cohort: its %d people seen in training are left out.", len(seen)
             )

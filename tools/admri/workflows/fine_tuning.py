@@ -10,6 +10,7 @@ from torch import nn
 from admri.errors import InputError
 from admri.preprocessing import Preprocessing
 from admri.workflows.trained import TrainedBundle
+from admri.workflows.weights import Weights
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +39,16 @@ def load_parent(
     network: nn.Module, parent: TrainedBundle, *, preprocessing: Preprocessing, options: Mapping[str, Any]
 ) -> None:
     """Load every tensor but the head's, which belongs to the parent's task."""
+    weights = parent_weights(network, parent, preprocessing=preprocessing, options=options)
+    body = {name: tensor for name, tensor in weights.items() if not name.startswith("head.")}
+    network.load_state_dict(body, strict=False)
+    logger.info("Loaded %d of %d tensors from %s; the head is new.", len(body), len(weights), parent.root)
+
+
+def parent_weights(
+    network: nn.Module, parent: TrainedBundle, *, preprocessing: Preprocessing, options: Mapping[str, Any]
+) -> Weights:
+    """Return the parent's weights, or name the options with which they would fit."""
     theirs = parent.record.options
     changes = [
         f"--{name} {str(theirs[name]).strip('[]').replace(' ', '')}"
@@ -47,7 +58,4 @@ def load_parent(
     remedy = (
         f"Pass {' '.join(changes)}, as it was trained." if changes else "Use a bundle of the same network."
     )
-    weights = parent.weights_for(network, preprocessing, remedy=remedy)
-    body = {name: tensor for name, tensor in weights.items() if not name.startswith("head.")}
-    network.load_state_dict(body, strict=False)
-    logger.info("Loaded %d of %d tensors from %s; the head is new.", len(body), len(weights), parent.root)
+    return parent.weights_for(network, preprocessing, remedy=remedy)

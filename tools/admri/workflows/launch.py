@@ -69,7 +69,7 @@ def open_config(config_file: Path, options: Mapping[str, Any]) -> ConfigWorkflow
     """Return a config's workflow with its options checked, ready to run."""
     values = {name: str(value) if isinstance(value, Path) else value for name, value in options.items()}
     overrides = {name: protect(value) if name in OPTIONS else _typed(value) for name, value in values.items()}
-    with _unwrapped_errors():
+    with unwrapped_errors():
         workflow = ConfigWorkflow(str(config_file), **overrides)
         workflow.initialize()
     return workflow
@@ -78,7 +78,7 @@ def open_config(config_file: Path, options: Mapping[str, Any]) -> ConfigWorkflow
 def run_config(config_file: Path, options: Mapping[str, Any]) -> None:
     """Do what `python -m monai.bundle run` does, in this process."""
     workflow = open_config(config_file, options)
-    with _unwrapped_errors():
+    with unwrapped_errors():
         workflow.run()
         workflow.finalize()
 
@@ -89,7 +89,7 @@ def _typed(value: Any) -> Any:
 
 
 @contextmanager
-def _unwrapped_errors() -> Iterator[None]:
+def unwrapped_errors() -> Iterator[None]:
     """MONAI wraps whatever a config raises. Raise a user's mistake as itself."""
     try:
         yield

@@ -4,15 +4,24 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from filelock import FileLock, Timeout
 
 from admri.errors import InputError
 from admri.files import remove_partial_files
 from admri.workflows.migrations import migrated
+from admri.workflows.participants import cohort_digest
 from admri.workflows.weights import load_tensors, save_tensors
 
 _TABLES = ("splits.csv", "excluded.csv", "history.csv", "participants.json")
 _ANOTHER_FOLDER = "Give another --output_dir for a new run."
+_ORIENTATIONS = "the scans' --orientation"
+
+
+def orientation_setting(scans: pd.DataFrame) -> dict[str, Any]:
+    """A file's digest stays the same when it is read the other way round."""
+    given = [scan.job for scan in scans["scan"] if scan.job.orientation]
+    return {_ORIENTATIONS: {"sha256": cohort_digest(f"{job.digest}{job.orientation}" for job in given)}}
 
 
 class RunFolder:
@@ -56,6 +65,7 @@ class RunFolder:
     def refuse_changes(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
         """Raise if the settings `now` are not those of the checkpoint."""
         before, now = migrated(before), migrated(now)
+        before.setdefault(_ORIENTATIONS, now.get(_ORIENTATIONS))  # 0.1.0 did not record them
         changes = [
             f"{name} differs"
             if isinstance(value, dict)

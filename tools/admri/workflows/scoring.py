@@ -10,7 +10,7 @@ from monai.engines import SupervisedEvaluator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from admri.errors import InputError
+from admri.errors import DivergedError
 from admri.evaluation.calibration import Calibration
 from admri.evaluation.metrics import Floats, auc
 from admri.evaluation.threshold import youden_threshold
@@ -72,7 +72,7 @@ def scorer(
         scores = _in_order(logits, batch_size, torch.empty(0, 2)).double()
         truths = _in_order(labels, batch_size, torch.empty(0, dtype=torch.long))
         if not scores.isfinite().all():
-            raise InputError(
+            raise DivergedError(
                 "The network's output is not finite. In training, lower --learning_rate; or try --amp false."
             )
 

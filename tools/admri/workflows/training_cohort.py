@@ -10,11 +10,12 @@ import pandas as pd
 from admri.cohorts import assign_splits
 from admri.cohorts.phantoms import is_phantom
 from admri.cohorts.records import explain_exclusion
+from admri.errors import InputError
 from admri.files import write_csv
 from admri.workflows.data import ScanDataset, labelled_scans
 from admri.workflows.fine_tuning import open_parent
 from admri.workflows.labelled import LabelledCohort
-from admri.workflows.participants import Participants
+from admri.workflows.participants import Participants, cohort_digest
 from admri.workflows.trained import TrainedBundle
 
 logger = logging.getLogger(__name__)
@@ -56,12 +57,25 @@ class TrainingCohort(LabelledCohort):
         usable = self.usable(self.prepared)
         ancestors = Participants.of(self.parent)
         seen, namesakes = ancestors.seen(usable, self.folder)
+        has_splits = usable["split"].notna().any()
+        if self.test_size and not has_splits:
+            self.refuse_unknown_overlap(usable, remedy="use the split column of that run's splits.csv")
         if not ancestors.complete:
             logger.warning(
                 "The pretrained bundle has no record of its participants beside it, so the test split may "
                 "hold people whom it has seen."
             )
-        return self._split(usable, seen=seen if usable["split"].notna().any() else seen | namesakes)
+        return self._split(usable, seen=seen if has_splits else seen | namesakes)
+
+    def refuse_unknown_overlap(self, usable: pd.DataFrame, *, remedy: str) -> None:
+        """Refuse to draw test people from the parent's own cohort when nothing says whom it has seen."""
+        is_its_cohort = self.parent and self.parent.record.cohort_sha256 == cohort_digest(usable["digest"])
+        if is_its_cohort and not Participants.of(self.parent).runs:
+            raise InputError(
+                f"--pretrained {self.pretrained} was trained on this cohort, and is not in its run's folder, "
+                "which says whom it has seen. They would be tested on. "
+                f"Give the bundle in that folder, or {remedy}."
+            )
 
     def people(self) -> dict[str, dict[str, int]]:
         """Count people by split and class."""

@@ -6,13 +6,14 @@ import shlex
 import time
 from contextlib import ExitStack
 from dataclasses import asdict
+from itertools import accumulate
 from typing import Any
 
 import torch
 from monai.engines import SupervisedEvaluator, SupervisedTrainer
 from torch.utils.tensorboard import SummaryWriter
 
-from admri.errors import InputError
+from admri.errors import DivergedError, InputError
 from admri.evaluation.confounds import ConfoundModel
 from admri.evaluation.demographics import covariates_of
 from admri.files import write_csv
@@ -28,7 +29,7 @@ from admri.workflows.ranks import (
     rank_count,
     require_same_scans,
 )
-from admri.workflows.run_folder import RunFolder
+from admri.workflows.run_folder import RunFolder, orientation_setting
 from admri.workflows.trained import FORMAT_VERSION, TrainingRecord, recipe_settings
 from admri.workflows.training_cohort import TrainingCohort
 from admri.workflows.weights import digest, weights_of
@@ -82,6 +83,7 @@ class TrainingRun:
         scans = self.cohort.scans
         rows = scans["digest"] + scans["label"].astype(str) + scans["split"] + scans["person"]
         data = {"the cohort (its scans, labels or splits)": {"sha256": cohort_digest(rows)}}
+        data |= orientation_setting(scans)
         self.settings |= data
         require_same_scans(data)
         if checkpoint := on_first_rank(self._claim_folder):
@@ -115,7 +117,7 @@ class TrainingRun:
         loss = sum(sums) / sum(counts)
         self.loss_sum, self.scans_seen = 0.0, 0
         if not math.isfinite(loss):
-            raise InputError(
+            raise DivergedError(
                 f"The training loss is {loss} in epoch {state.epoch}. "
                 "Start a new run with a lower --learning_rate."
             )
@@ -130,6 +132,7 @@ class TrainingRun:
             "learning_rate": max(group["lr"] for group in optimizer.param_groups) if optimizer else 0.0,
         }
         self.history.append(row)
+        self._publish_kept()
         is_best = row is max(self.history, key=self._merit)
         if is_best:
             weights = weights_of(self.engine.network, state.device)
@@ -200,11 +203,17 @@ class TrainingRun:
         # The loss also breaks the ties in AUC that a small validation set is full of.
         return row["validation_auc"] if self.select_by == "auc" else 0.0, -row["validation_loss"]
 
+    def _publish_kept(self) -> None:
+        """Give handlers `state.kept`: for each epoch, the row of the one that was the best by then."""
+        state: Any = self.engine.state
+        state.kept = list(accumulate(self.history, lambda *rows: max(rows, key=self._merit)))
+
     def _resume(self, checkpoint: dict[str, Any]) -> None:
         self.engine.network.load_state_dict(checkpoint["network"])
         if self.engine.optimizer:
             self.engine.optimizer.load_state_dict(checkpoint["optimizer"])
         self.history, self.best = checkpoint["history"], checkpoint["best"]
+        self._publish_kept()
         state = self.engine.state
         done = self.saved_epochs = len(self.history)
         # A handler may have stopped the run early, and its bundle is never replaced.
