@@ -159,3 +159,55 @@ def test_ambiguous_dates_are_asked_about(adni):
         adni.run()
     assert adni.kept("gap_days", date_order="dmy") == [("1",)]
     assert adni.kept("gap_days", date_order="mdy") == [("29",)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "is_kept"),
+    [
+        ("Dementia due to Alzheimer's Disease,", True),
+        ("Dementia due to other etiology,", False),
+        (",Yes", False),
+    ],
+)
+def test_a_dementia_has_its_cause_in_words_too(adni, cells, is_kept):
+    rows = f"{A},2006-04-18,CN,,\n{B},2006-04-19,Dementia,{cells}\n"
+    adni.write("DXSUM.csv", f"PTID,EXAMDATE,DIAGNOSIS,DXDDUE,DXOTHDEM\n{rows}")
+    assert ((B, "AD") in adni.kept("subject", "diagnosis")) == is_kept
+
+
+def test_a_visit_without_an_exam_date_is_dated_by_its_entry(adni):
+    rows = f"{A},2006-04-28,2006-04-29,1\n{A},,2007-04-26,3\n"
+    adni.write("DXSUM.csv", f"PTID,EXAMDATE,USERDATE,DIAGNOSIS\n{rows}")
+    assert adni.kept("diagnosis", "gap_days") == [("CN", "26"), ("AD", "1")]
+
+
+def test_a_table_saved_as_text_with_tabs_is_found(adni):
+    adni.write("tables/DXSUM.txt", f"PTID\tEXAMDATE\tDIAGNOSIS\n{B}\t2006-04-19\t3\n")
+    assert adni.kept("subject", "label_table") == [(B, "tables/DXSUM.txt")]
+
+
+def test_a_dicom_series_that_fails_mriquality_is_left_out(download):
+    download.add(
+        *(scan(name, "2006-04-02", n, series=n + 50)[:-3] + "dcm" for n, name in enumerate([A, B], 1))
+    )
+    download.write("ADNIMERGE.csv", MERGE)
+    download.write("MRIQUALITY.csv", "LONIUID,PASS\n51,1\n52,0\n")
+    assert download.kept("subject") == [(A,)]
+    assert list(download.excluded.values()) == [Reason.UNUSABLE]
+
+
+def test_the_group_is_no_diagnosis_at_adni_2s_sixth_month(download):
+    download.add(scan(A, "2012-04-22", 1), scan(B, "2012-04-22", 2))
+    rows = [
+        f"I{n},{name},CN,F,70,{code},MRI,,,4/22/2012,NiFTI"
+        for n, name, code in ((1, A, "v02"), (2, B, "v05"))
+    ]
+    download.write("collection.csv", COLLECTION + "\n".join(rows))
+    assert download.kept("subject") == [(A,)]
+
+
+def test_a_scan_moved_out_of_the_tree_is_said_to_lack_its_date(download):
+    download.add(scan(A, "2006-04-02", 1).rpartition("/")[2])
+    download.write("ADNIMERGE.csv", MERGE)
+    with pytest.raises(InputError, match="the scan's date is not known"):
+        download.run()

@@ -41,3 +41,10 @@ def test_a_spreadsheets_day_count():
 def test_a_cell_that_is_no_date_is_named(stray):
     with pytest.raises(InputError, match=f"'{stray}' \\(row 2\\)"):
         read("25/04/2011", "26/04/2011", stray)
+
+
+@pytest.mark.parametrize("order", [None, "mdy"])
+def test_a_column_that_a_spreadsheet_half_converted_is_refused(order):
+    with pytest.raises(InputError, match="half converted"):
+        read("06/20/2006", "2007-10-01", "04/21/2006", order=order)
+    assert len(read("06/20/2006", "2007-10-01", "2007-10-21", order=order)) == 3

@@ -228,3 +228,19 @@ def test_the_real_ixi_cohort(reference_data):
     cohort = read_cohort(reference_data / "ixi", label_column="sex", classes=("F", "M"))
     assert cohort["label"].value_counts().to_dict() == {0: 70, 1: 65}
     assert cohort["person"].is_unique
+
+
+def test_ids_that_differ_only_in_the_hyphen_of_sub_are_asked_about(refusal):
+    message = refusal(CLEAN.replace("007", "sub-01").replace(",07,", ",Sub01,"))
+    assert "may name one person: 'sub-01' (row 2), 'Sub01' (row 3)" in message
+
+
+def test_a_sheet_with_fewer_columns_is_not_dropped_with_its_scans(study, write_workbook):
+    header = ["image", "subject", "diagnosis"]
+    sheets = {
+        "North": [[*header, "age"], ["t1/a.nii", "a", "CN", 70]],
+        "South": [header, ["t1/b.nii", "b", "AD"]],
+    }
+    write_workbook(study / "labels.xlsx", sheets)
+    with pytest.raises(InputError, match="'North', 'South' could each be the table"):
+        read_cohort(study, min_classes=1)

@@ -156,3 +156,71 @@ def test_clinicadls_splits_are_kept(caps):
     write_split(caps, "split/test_baseline.tsv", 1, 2)
     with pytest.raises(InputError, match="in two splits: sub-ADNI002S0001"):
         caps.run()
+
+
+@pytest.fixture
+def two_sessions(download):
+    download.add(*(f"sub-0{p}/ses-{s}/anat/sub-0{p}_ses-{s}_T1w.nii.gz" for p in "12" for s in "12"))
+    return download
+
+
+def test_a_table_of_a_few_people_does_not_hide_the_others_sessions(two_sessions):
+    two_sessions.write("participants.tsv", "participant_id,group\nsub-01,CN\nsub-02,AD\n")
+    two_sessions.write("sub-01/sub-01_sessions.tsv", "session_id,diagnosis\nses-1,CN\nses-2,AD\n")
+    two_sessions.write("phenotype/csf.tsv", "participant_id,session_id,diagnosis\nsub-02,ses-1,AD\n")
+    assert two_sessions.kept("subject", "diagnosis") == [("sub-01", "CN"), ("sub-01", "AD"), ("sub-02", "AD")]
+
+
+def test_a_column_named_session_keeps_a_diagnosis_to_its_session(two_sessions):
+    two_sessions.write("dx.csv", "participant_id,session,diagnosis\nsub-01,ses-1,CN\nsub-02,ses-2,AD\n")
+    assert two_sessions.kept("subject", "session") == [("sub-01", "ses-1"), ("sub-02", "ses-2")]
+
+
+@pytest.mark.parametrize("names", [("train.csv", "test.csv"), ("Train.tsv", "Test.tsv")])
+def test_split_files_are_found_however_they_were_saved(two_sessions, names):
+    two_sessions.write("participants.tsv", "participant_id,group\nsub-01,CN\nsub-02,AD\n")
+    for person, name in enumerate(names, start=1):
+        two_sessions.write(f"split/{name}", f"participant_id\nsub-0{person}\n")
+    assert set(two_sessions.kept("subject", "split")) == {("sub-01", "train"), ("sub-02", "test")}
+
+
+def test_a_test_file_beside_the_download_is_another_studys(two_sessions):
+    two_sessions.write("participants.tsv", "participant_id,group\nsub-01,CN\nsub-02,AD\n")
+    two_sessions.write("split/train.tsv", "participant_id\nsub-01\nsub-02\n")
+    two_sessions.write("../test.tsv", "participant_id\nsub-02\n")
+    assert set(two_sessions.kept("split")) == {("train",)}
+
+
+@pytest.mark.parametrize("special", ["acq-hippocampus", "echo-1", "ce-gad"])
+@pytest.mark.parametrize(
+    ("name", "table"),
+    [
+        ("participants.tsv", "participant_id,group\nsub-OAS30001,CN\n"),
+        ("UDSb4.csv", "OASISID,days_to_visit,CDRTOT,dx1\nOAS30001,0,0,Cognitively normal\n"),
+    ],
+)
+def test_a_sessions_plain_t1_is_preferred(download, special, name, table):
+    image = "sub-OAS30001/ses-d0129/anat/sub-OAS30001_ses-d0129_{}_T1w.nii.gz".format
+    download.add(image(special), image("run-01"))
+    download.write(name, table)
+    assert download.kept("image") == [(image("run-01"),)]
+
+
+def test_a_labels_workbook_comes_before_the_data_sets_own_tables(two_sessions, write_workbook):
+    two_sessions.write("participants.tsv", "participant_id,group\nsub-01,CN\n")
+    rows = [["image", "subject", "diagnosis"], ["sub-01/ses-2/anat/sub-01_ses-2_T1w.nii.gz", "sub-01", "AD"]]
+    write_workbook(two_sessions.path / "labels.xlsx", {"labels": rows})
+    assert two_sessions.kept("diagnosis") == [("AD",)]
+    assert read_cohort(two_sessions.path, min_classes=1)["label"].tolist() == [1]
+    two_sessions.write("labels.tsv", "\n".join(map(",".join, rows)))
+    with pytest.raises(InputError, match="could each be the labels table"):
+        two_sessions.run()
+
+
+def test_a_plain_tables_problems_cite_its_own_rows_and_columns(download, caplog):
+    download.add("a.nii", "b.nii", "c.nii")
+    rows = "a.nii,a,MCI,train,\nb.nii,b,AD,train,\nc.nii,b,AD,test,\n"
+    download.write("labels.csv", f"image,subject,diagnosis,split,sites\n{rows}")
+    with pytest.raises(InputError, match=r"labels.csv: A person is in two splits: 'b' \(rows 3, 4\)"):
+        download.run()
+    assert "The column 'sites' is not used" in caplog.text

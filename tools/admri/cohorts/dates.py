@@ -16,6 +16,7 @@ DATE_ORDERS = ("dmy", "mdy", "ymd")
 _MONTH_NAMES = "jan feb mar apr may jun jul aug sep oct nov dec"
 _MONTHS = {name: number for number, name in enumerate(_MONTH_NAMES.split(), start=1)}
 _TIME = re.compile(r"[t\s,]+\d{1,2}:\d\d.*")
+_AS_A_WORKBOOK_STORES = re.compile(r"\d{4}-|\d{5}")
 _SPREADSHEET_EPOCH = date(1899, 12, 30).toordinal()
 _FIRST_SHORT_YEAR = 1969  # POSIX's pivot for years of two digits
 
@@ -44,6 +45,7 @@ def read_days(cells: pd.Series, *, order: str | None, known: Mapping[str, int]) 
             f"{cells.name} has cells that are no dates in the order {name}: {describe_cells(stray)}. "
             "Write them like 2011-04-23."
         )
+    _refuse_half_converted(cells, next(iter(fitting.values())))
     confirmed = {
         name: days
         for name, days in fitting.items()
@@ -56,6 +58,20 @@ def read_days(cells: pd.Series, *, order: str | None, known: Mapping[str, int]) 
             f"Pass --date_order {' or '.join(confirmed or fitting)} to `admri cohort`."
         )
     return first
+
+
+def _refuse_half_converted(cells: pd.Series, days: Mapping[str, int]) -> None:
+    """A spreadsheet with the other order swaps every date that it can, and leaves the rest as text."""
+    dates = {text: date.fromordinal(day) for text, day in days.items()}
+    left = {text for text in dates if not _AS_A_WORKBOOK_STORES.match(text)}
+    swappable = {text for text, day in dates.items() if day.day <= len(_MONTHS)}
+    swapped = [text for text in swappable if dates[text].day != dates[text].month]
+    if left and swapped and swappable == dates.keys() - left:
+        raise InputError(
+            f"{cells.name} looks half converted by a spreadsheet, which swaps day and month where it can: "
+            f"compare {describe_cells(cells[cells.isin([min(swapped), min(left)])])}. "
+            "Use the file as it was downloaded, or write every date like 2011-04-23."
+        )
 
 
 def _day(text: str, order: str, *, is_given: bool) -> int | None:

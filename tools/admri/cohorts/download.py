@@ -16,6 +16,8 @@ from admri.scans.finding import SUFFIXES
 logger = logging.getLogger(__name__)
 
 _SCAN_SUFFIXES = (*(suffix for suffix in SUFFIXES if not suffix.startswith(".hdr")), ".zip")
+# A spreadsheet saves tabs as .txt. Deeper in a download, such files are logs, and there are thousands.
+_TABLES = (*TABLE_SUFFIXES, ".txt")
 _DICOM_SUFFIXES = (".dcm", ".ima")
 _LITTER = (".", "~$", "__MACOSX")
 # BIDS keeps thousands of tables that say nothing about the cohort in these places.
@@ -36,8 +38,8 @@ class Download:
         self.labels = labels
         self.settings = settings
         files = sorted(set(_walk(str(folder), prefix="", ancestors=(os.path.realpath(folder),))))
-        self.images = [file for file in files if not file.lower().endswith(TABLE_SUFFIXES)]
-        self.table_files = [file for file in files if file.lower().endswith(TABLE_SUFFIXES)]
+        self.images = [file for file in files if not file.lower().endswith(_TABLES)]
+        self.table_files = [file for file in files if file.lower().endswith(_TABLES)]
         self.given = tables_in(labels) if labels else []
         self._columns: dict[Path, set[str]] = {}
 
@@ -77,7 +79,7 @@ def tables_in(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     files = _walk(str(path), prefix="", ancestors=(os.path.realpath(path),))
-    return sorted(path / file for file in files if file.lower().endswith(TABLE_SUFFIXES))
+    return sorted(path / file for file in files if file.lower().endswith(_TABLES))
 
 
 def _walk(folder: str, *, prefix: str, ancestors: tuple[str, ...]) -> Iterator[str]:
@@ -93,7 +95,7 @@ def _walk(folder: str, *, prefix: str, ancestors: tuple[str, ...]) -> Iterator[s
             real = os.path.realpath(entry) if entry.is_symlink() else f"{ancestors[-1]}{os.sep}{entry.name}"
             if real not in ancestors:  # else a link that leads back up the tree
                 yield from _walk(entry.path, prefix=f"{prefix}{entry.name}/", ancestors=(*ancestors, real))
-        elif name.endswith(_SCAN_SUFFIXES + TABLE_SUFFIXES):
+        elif name.endswith(_SCAN_SUFFIXES + (_TABLES if prefix.count("/") <= 1 else TABLE_SUFFIXES)):
             yield prefix + entry.name
         elif name.endswith(_DICOM_SUFFIXES) and prefix:
             yield prefix[:-1]

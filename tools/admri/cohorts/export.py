@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from admri.cohorts.importing import import_download
-from admri.cohorts.labels import check_table
+from admri.cohorts.labels import check_table, default_table
 from admri.cohorts.records import explain_exclusion
 from admri.cohorts.settings import ImportSettings
 from admri.cohorts.sources import sources
@@ -51,7 +51,7 @@ def export_cohort(
     if "split" in columns or not imported.is_listed:
         check_table(
             imported.table(),
-            table_path=output,
+            table_path=folder if imported.is_listed else tables or default_table(folder),
             folder=folder,
             label_column=settings.label_column,
             classes=settings.classes,

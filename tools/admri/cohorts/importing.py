@@ -10,7 +10,7 @@ import pandas as pd
 
 from admri.cohorts.download import Download
 from admri.cohorts.labelling import label_scans
-from admri.cohorts.labels import check_table_exists, folder_problem, is_labels_table
+from admri.cohorts.labels import check_table_exists, default_table, folder_problem, is_labels_table
 from admri.cohorts.records import Reason, Scan
 from admri.cohorts.selection import select_scans
 from admri.cohorts.settings import ImportSettings
@@ -56,7 +56,8 @@ class Imported:
     def table(self) -> pd.DataFrame:
         """The labels table, as `read_table` would return it from a file."""
         rows = [["" if cell is None else str(cell) for cell in row.values()] for row in self.rows()]
-        return pd.DataFrame(rows, index=range(2, len(rows) + 2), columns=self.columns(), dtype=object)
+        numbers = [scan.row or number for number, scan in enumerate(self.kept, start=2)]
+        return pd.DataFrame(rows, index=numbers, columns=self.columns(), dtype=object)
 
     def excluded(self) -> list[dict[str, str]]:
         """The other scans, as rows of `image`, `subject`, `reason` and `detail`."""
@@ -110,7 +111,7 @@ def _choose_source(download: Download) -> tuple[Source, list[re.Match[str]]] | N
         raise InputError(
             f"--source must be one of {', '.join(known)}, but is {name!r}.{suggest(name, known)}"
         )
-    table = download.labels or download.folder / "labels.csv"
+    table = download.labels or default_table(download.folder)
     if name == _PLAIN or (not name and is_labels_table(table)):
         return known[_PLAIN], []
 

@@ -78,6 +78,8 @@ def _find_diagnosis(scan: Scan, history: list[Visit], settings: ImportSettings) 
     if not (diagnosed := [visit for visit in history if visit.diagnosis]):
         return Reason.NO_LABEL, "no visit has a diagnosis"
     if not (nearest := _nearest(scan, diagnosed)):
+        if scan.day is None and not scan.occasion:
+            return Reason.NO_VISIT, "the scan's date is not known; for ADNI, add the collection's CSV"
         return Reason.NO_VISIT, "none is given for this session"
     visit = nearest[0]
     gap = _gap(scan, visit)

@@ -1,7 +1,7 @@
 """Turn a labels table into a checked cohort."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -42,11 +42,22 @@ def is_labels_table(path: Path) -> bool:
     return path.is_file() and "image" in peek_columns(path)
 
 
+def default_table(folder: Path) -> Path:
+    """Return a folder's `labels.csv` or, if it has none, its labels table of that name in another format."""
+    usual = folder / "labels.csv"
+    if usual.exists():
+        return usual
+    named = sorted(path for path in folder.glob("[Ll]abels.*") if path.suffix.lower() in TABLE_SUFFIXES)
+    if len(found := list(filter(is_labels_table, named))) > 1:
+        raise InputError(f"{a_few(found)} could each be the labels table. Give one as --labels.")
+    return found[0] if found else usual
+
+
 def read_labels(
     folder: Path, *, labels: Path | None, label_column: str, classes: Sequence[str], min_classes: int
 ) -> pd.DataFrame:
     """Read a labels table from its file. The arguments and the result are those of `read_cohort`."""
-    table_path = labels or folder / "labels.csv"
+    table_path = labels or default_table(folder)
     wanted = ("image", "subject", *_OPTIONAL, *_BIDS_NAMES.values())
     label_column = {column_key(name): name for name in wanted}.get(column_key(label_column), label_column)
     check_table_exists(table_path, folder, is_default=not labels)
@@ -147,16 +158,22 @@ def check_table_exists(table_path: Path, folder: Path, *, is_default: bool) -> N
 
 def _check_columns(table: pd.DataFrame, label_column: str, problems: Problems) -> None:
     required = ("image", "subject", label_column)
-    others = {name.casefold(): name for name in table if name not in (*required, *_OPTIONAL)}
     missing = [name for name in required if name not in table]
     for name in missing:
         hint = suggest(name.casefold(), (other.casefold() for other in table if other not in required))
         remedy = "Add it, or name another with --label_column." if name == label_column else "Add it."
         columns = f" The columns are {a_few(table.columns, most=10)}." if name == missing[-1] else ""
         problems.add(f"No {name!r} column.{hint} {remedy}{columns}")
-    # Ignoring "splits" without a word would replace the user's test set with a random one.
+    warn_of_near_misses(
+        used=list(table), unused=[name for name in table if name not in (*required, *_OPTIONAL)]
+    )
+
+
+def warn_of_near_misses(*, used: Collection[str], unused: Collection[str]) -> None:
+    """Ignoring "splits" without a word would replace the user's test set with a random one."""
+    others = {name.casefold(): name for name in unused}
     for name in _OPTIONAL:
-        if name not in table and (near := get_close_matches(name, list(others), n=1, cutoff=0.8)):
+        if name not in used and (near := get_close_matches(name, list(others), n=1, cutoff=0.8)):
             logger.warning(
                 "The column %r is not used. If it is meant as %r, rename it.", others[near[0]], name
             )
@@ -204,6 +221,14 @@ def _identify_people(subjects: pd.Series, problems: Problems) -> pd.Series:
     people = _each(subjects, person_key)
     blank = _blank(subjects) | (people == "")
     problems.add_cells("Blank subject", subjects[blank], "Give an ID: splits are made by person.")
+    # BIDS allows sub-sub01 beside sub-01, so these cannot simply be joined.
+    keys = set(people)
+    twins = {key for key in keys if key.startswith("sub") and key[3:] in keys and key[3:4].isdecimal()}
+    problems.add_cells(
+        "These IDs may name one person",
+        subjects[people.isin(twins | {key[3:] for key in twins})],
+        "Spell one person's ID alike in every row, or give two people clearly different ones.",
+    )
     return people.mask(blank)
 
 

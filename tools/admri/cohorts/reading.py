@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from admri.cohorts.labels import check_table, class_names, is_labels_table, read_labels
+from admri.cohorts.labels import check_table, class_names, default_table, is_labels_table, read_labels
 from admri.cohorts.settings import ImportSettings
 from admri.cohorts.tables import column_key
 from admri.errors import InputError
@@ -30,8 +30,8 @@ def read_cohort(
 
     Args:
         dataset_dir: The folder that the table's `image` paths are relative to, or a download.
-        labels: A CSV, TSV, xls or xlsx table. The default is `labels.csv` in `dataset_dir`. For a download,
-            it may be one of the study's own tables or a folder of them.
+        labels: A CSV, TSV, xls or xlsx table. The default is the one named `labels` in `dataset_dir`. For a
+            download, it may be one of the study's own tables or a folder of them.
         label_column: The column that holds each scan's class.
         classes: The two classes, as a pair or as text like "CN,AD". The second is the positive one.
         min_classes: How many of the two must occur.
@@ -53,7 +53,7 @@ def read_cohort(
     folder = Path(dataset_dir).expanduser().resolve()
     given = Path(labels).expanduser().resolve() if labels else None
     label = _DOWNLOAD_LABELS.get(column_key(label_column))
-    if label and folder.is_dir() and not is_labels_table(given or folder / "labels.csv"):
+    if label and folder.is_dir() and not is_labels_table(given or default_table(folder)):
         # Imported here, because they bring in the scan readers.
         from admri.cohorts.importing import import_download
         from admri.cohorts.summary import summarise

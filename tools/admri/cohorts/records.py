@@ -29,6 +29,7 @@ class Scan:
 
     Attributes:
         image: Its path, relative to the download.
+        row: Its row in a labels table, if one names it.
         subject: The person's ID.
         session: The session's name, for people to read.
         occasion: Is shared by a person's scans of one session, of which one is kept, and by its visit.
@@ -42,6 +43,7 @@ class Scan:
     """
 
     image: str
+    row: int | None = None
     subject: str = ""
     session: str = ""
     occasion: str = ""

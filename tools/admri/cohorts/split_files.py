@@ -13,7 +13,7 @@ from admri.errors import InputError
 
 _PEOPLE = TableKind("a split file", gives=set(), required={"id": "participant_id"}, optional={})
 # Releases before 1.0 wrote a folder for each split, with a file for each class.
-_NAME = re.compile(r"(.*)/(train|validation|test)(/[A-Z]+|/[sp]MCI)?(_baseline)?\.tsv")
+_NAME = re.compile(r"(.*)/(?i:(train|validation|test))(/[A-Z]+|/[sp]MCI)?(_baseline)?(?i:\.(?:[ct]sv|xlsx?))")
 _LEVELS_ABOVE_A_FOLD = 2  # split/test.tsv belongs to split/5_fold/split-0/train.tsv
 
 
@@ -30,8 +30,10 @@ def apply_split_files(scans: list[Scan], download: Download) -> Path | None:
     if not files:
         raise InputError(f"--splits {folder} holds no train.tsv or test.tsv with a participant_id column.")
     for parent in folder.parents[:_LEVELS_ABOVE_A_FOLD]:
-        if TEST not in files.values():
-            files |= dict.fromkeys(download.fitting(_PEOPLE, sorted(parent.glob("test*.tsv"))), TEST)
+        has_left_download = folder.is_relative_to(download.folder) and parent in download.folder.parents
+        if TEST not in files.values() and not has_left_download:
+            beside = _split_files(download, sorted(parent.iterdir())).get(parent, {})
+            files |= {path: split for path, split in beside.items() if split == TEST}
 
     splits: dict[str, str] = {}
     leaking = set()
@@ -59,7 +61,7 @@ def _split_files(download: Download, paths: list[Path]) -> dict[Path, dict[Path,
         if not match or (match[3] and download.folder.is_relative_to(path.parent)):
             continue
         if download.fitting(_PEOPLE, [path]):
-            folders.setdefault(Path(match[1]), {})[path] = match[2]
+            folders.setdefault(Path(match[1]), {})[path] = match[2].lower()
     return folders
 
 

@@ -53,6 +53,7 @@ class Table:
     Attributes:
         name: Its path as the cohort cites it.
         headers: The column that holds each role, where there is one.
+        unused: The other columns.
         cells: Each role's cells.
         numbers: The rows' numbers in a spreadsheet.
     """
@@ -62,6 +63,7 @@ class Table:
     kind: TableKind
     settings: ImportSettings
     headers: dict[str, str]
+    unused: list[str]
     cells: dict[str, list[str]]
     numbers: list[int]
 
@@ -73,7 +75,8 @@ class Table:
             if present := [name for name in names if name in columns]:
                 headers[role] = present[0]
         cells = {role: columns.get(headers.get(role, ""), [""] * len(numbers)) for role in kind.spellings}
-        return cls(path, name, kind, settings, headers, cells, numbers)
+        unused = [column for column in columns if column not in kind.columns]
+        return cls(path, name, kind, settings, headers, unused, cells, numbers)
 
     def __iter__(self) -> Iterator[Any]:
         """Yield each row as a named tuple of text, by role."""

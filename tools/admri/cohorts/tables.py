@@ -24,6 +24,7 @@ MAX_ROWS = 600_000  # UK Biobank lists 502,000 people
 TABLE_SUFFIXES = (".csv", ".tsv", ".xls", ".xlsx")
 
 _HEADER_SEARCH_ROWS = 50
+_COLUMNS_OF_A_LABELS_TABLE = 3
 _PEEK_BYTES = 1 << 20
 _SEPARATORS = ",;\t|"
 _XLSX_SIGNATURE = b"PK\x03\x04"
@@ -126,13 +127,23 @@ def _read_workbook(path: Path, content: bytes, names: dict[str, str]) -> Rows:
     sheets = _read_sheets(path, content, most=MAX_ROWS + 1)
     fits = {title: _best_fit(rows, names) for title, rows in sheets.items()}
     best = max(fits, key=fits.__getitem__)
-    rivals = [title for title, (known, _) in fits.items() if known and known == fits[best][0]]
+    # Nothing would say that the scans of a sheet with fewer columns are missing.
+    rivals = [
+        title
+        for title, (known, _) in fits.items()
+        if known and (known == fits[best][0] or _lists_scans(sheets[title], names))
+    ]
     if len(rivals) > 1:
         raise InputError(
             f"In {path}, the sheets {', '.join(map(repr, rivals))} could each be the table. "
-            "Save the right one as a file of its own."
+            "Join them, or save the right one as a file of its own."
         )
     return sheets[best]
+
+
+def _lists_scans(rows: Rows, names: dict[str, str]) -> bool:
+    headers = (names.keys() & map(column_key, row) for row in rows[:_HEADER_SEARCH_ROWS])
+    return any("image" in known and len(known) >= _COLUMNS_OF_A_LABELS_TABLE for known in headers)
 
 
 def _as_text(cell: object) -> str:

@@ -64,9 +64,17 @@ def _number(letter: str, image: str) -> str:
     return numbers[-1] if numbers else ""
 
 
+def _series(download: Download, image: str) -> str:
+    """A folder of DICOM files has the series number in their names alone."""
+    if number := _number("S", image):
+        return number
+    file = next((download.folder / image).glob("ADNI_*"), None)
+    return _number("S", file.name) if file else ""
+
+
 def _grade(download: Download, scans: list[Scan], images: list[str]) -> None:
     # The tables rate originals, whose reprocessed copies have other image numbers but the same series.
-    series = [_number("S", scan.image) or f"of {scan.image}" for scan in scans]
+    series = [_series(download, scan.image) or f"of {scan.image}" for scan in scans]
     series_of = dict(zip(images, series, strict=True))
     grades: dict[str, tuple[float, ...]] = {}
     for key, grade in _ratings(download, series_of):

@@ -20,6 +20,7 @@ DXSUM = TableKind(
         "change": "DXCHANGE",
         "cause": "DXDDUE",
         "other_dementia": "DXOTHDEM",
+        "entered": "VISDATE|USERDATE",
     },
 )
 ADNIMERGE = TableKind(
@@ -50,8 +51,9 @@ _SEX_CODES = ("2", "1")
 _STATES = {"1": CN, "2": MCI, "3": AD}
 _CHANGES = {**dict.fromkeys("179", CN), **dict.fromkeys("248", MCI), **dict.fromkeys("356", AD)}
 _WORDS = {"cn": CN, "nl": CN, "mci": MCI, "dementia": AD, "ad": AD}
+_DUE_TO_AD = re.compile(r"1$|(dementia due to )?(alzheimer|ad$)")
 # A new participant's screening or baseline. "Initial" visits are those of people who come back.
-_ENROLMENT = re.compile(r"(4_)?(sc|bl)|scmri|v0[1-5]|[12]|.*(screening|baseline).*")
+_ENROLMENT = re.compile(r"(4_)?(sc|bl)|scmri|v0[1-3]|[12]|.*(screening|baseline).*")
 
 _Subject = Callable[[str], str]
 
@@ -91,12 +93,12 @@ def _subject_finder(subjects: set[str]) -> _Subject:
 
 def _summaries(table: Table, subject: _Subject) -> Iterator[Visit]:
     days = table.days("date")
+    # Were an undated visit dropped, its scan would get an older visit's diagnosis.
+    entered = table.days("entered", known=days) if any(map(is_missing, table.cells["date"])) else {}
     for row in table:
-        if row.date in days:
+        if day := days.get(row.date) or entered.get(row.entered):
             for diagnosis in _summary_diagnoses(row):
-                yield Visit(
-                    subject=subject(row.id), table=table.name, day=days[row.date], diagnosis=diagnosis
-                )
+                yield Visit(subject=subject(row.id), table=table.name, day=day, diagnosis=diagnosis)
 
 
 def _summary_diagnoses(row: Any) -> set[str]:
@@ -107,7 +109,8 @@ def _summary_diagnoses(row: Any) -> set[str]:
         for cell, codes in cells
         if not is_missing(cell)
     }
-    has_other_cause = category_key(row.cause) == "2" or category_key(row.other_dementia) == "1"
+    is_due_to_ad = is_missing(row.cause) or _DUE_TO_AD.match(category_key(row.cause))
+    has_other_cause = not is_due_to_ad or category_key(row.other_dementia) in ("1", "yes")
     return {OTHER_DEMENTIA if diagnosis == AD and has_other_cause else diagnosis for diagnosis in found}
 
 

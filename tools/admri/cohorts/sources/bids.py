@@ -17,10 +17,10 @@ from admri.errors import InputError
 
 _ID = {"id": "participant_id"}
 _DETAILS = {
-    "session": "session_id",
+    "session": "session_id|session",
     "diagnosis": "diagnosis|dx|group",
     "sex": "sex|gender",
-    "age": "age",
+    "age": "age|age_bl",
     "site": "site",
     "split": "split",
 }
@@ -52,6 +52,7 @@ def read(download: Download, matches: Matches) -> Records:
             subject=match["subject"],
             session=match["session"] or "",
             occasion=_occasion(match["session"] or ""),
+            rank=rank_of(match.string),
         )
         for match in matches
     ]
@@ -59,12 +60,17 @@ def read(download: Download, matches: Matches) -> Records:
         [visit for path in download.fitting(PEOPLE, paths) for visit in _visits(download.read(path, PEOPLE))]
         for paths in (download.given, [path for path in download.own if path not in download.given])
     )
-    # ClinicaDL's labels are the sessions' diagnoses after cleaning, so they stand in for those.
-    if not any(visit.occasion and visit.diagnosis for visit in given + own):
+    # Only the user's table stands in for the sessions' own: one of the data set's may cover a few people.
+    if not any(visit.occasion and visit.diagnosis for visit in given):
         for file in download.table_files:
             if (match := _SESSIONS_FILE.search(file)) and file[: match.start()] == (matches[0]["root"] or ""):
                 own += _visits(download.read(download.folder / file, _SESSIONS), subject=match[1])
     return scans, _completed(given, own) if given else own
+
+
+def rank_of(image: str) -> tuple[bool]:
+    """Slabs, single echoes and scans with contrast sort before `run-`, but are a session's last choice."""
+    return (bool(re.search(r"_(acq-hippocampus|echo-|ce-)[^/]*$", image)),)
 
 
 def _completed(given: list[Visit], own: list[Visit]) -> list[Visit]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from admri.cohorts.download import Download
 from admri.cohorts.records import AD, CN, Scan, Visit
 from admri.cohorts.sources import Matches, Records, Source
+from admri.cohorts.sources.bids import rank_of
 from admri.cohorts.study_tables import TableKind
 from admri.cohorts.values import category_key, is_blank, parse_age, parse_number, parse_whole_number
 from admri.errors import InputError
@@ -30,7 +31,14 @@ _ALZHEIMERS = re.compile(r"(ad dem|dat\b)(?!.*(cannot|can't|not) be prim).*")
 
 def _read(download: Download, matches: Matches) -> Records:
     scans = [
-        Scan(image=match.string, subject=match[1], session=match[2], occasion=match[2], day=int(match[2][1:]))
+        Scan(
+            image=match.string,
+            subject=match[1],
+            session=match[2],
+            occasion=match[2],
+            day=int(match[2][1:]),
+            rank=rank_of(match.string),
+        )
         for match in matches
     ]
     return scans, _visits(download)

@@ -4,6 +4,7 @@ import re
 
 from admri.cohorts.download import Download
 from admri.cohorts.images import ImageFinder
+from admri.cohorts.labels import default_table, warn_of_near_misses
 from admri.cohorts.people import person_key
 from admri.cohorts.records import Reason, Scan, Visit
 from admri.cohorts.sources import Matches, Records, Source
@@ -22,11 +23,12 @@ _TABLE = TableKind("a labels table", gives=set(), required=_NAMES, optional=_DET
 
 
 def _read(download: Download, matches: Matches) -> Records:
-    table = download.read(download.labels or download.folder / "labels.csv", _TABLE)
+    table = download.read(download.labels or default_table(download.folder), _TABLE)
     label = download.settings.label_column
     if missing := [role for role in (*_NAMES, label) if role not in table.headers]:
         other_task = ", or pass --task sex" * (missing == ["diagnosis"] and "sex" in table.headers)
         raise InputError(f"{table.path} has no column {' or '.join(map(repr, missing))}. Add it{other_task}.")
+    warn_of_near_misses(used=table.headers, unused=table.unused)
     finder, sexes, meanings = ImageFinder(download.folder), table.sexes(), table.meanings("diagnosis")
     scans, visits = [], []
     for number, row in zip(table.numbers, table, strict=True):
@@ -34,7 +36,7 @@ def _read(download: Download, matches: Matches) -> Records:
         path = None if is_blank(image) else finder.find(image)
         image = path.as_posix().removeprefix(f"{download.folder.as_posix()}/") if path else image
         # The table's author chose the scans, so each is an occasion of its own.
-        scan = Scan(image=image, subject=row.subject, session=row.session, occasion=image)
+        scan = Scan(image=image, row=number, subject=row.subject, session=row.session, occasion=image)
         scan.orientation = row.orientation.upper()
         if not path:
             scan.exclude(Reason.UNUSABLE, f"row {number} names no file in {download.folder}")
