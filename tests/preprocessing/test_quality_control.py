@@ -4,6 +4,7 @@ from dataclasses import replace
 import nibabel as nib
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from admri.cohorts.phantoms import make_phantom
 from admri.preprocessing.quality import problem_with_scores
@@ -95,6 +96,18 @@ def test_an_unusual_t1_passes_and_is_aligned(heads, small, case):
     outcome = preprocess_volume(GOOD[case](heads), small)
     assert outcome.message == ""
     assert displacement(outcome.affine, heads.transform) < 1
+
+
+@pytest.mark.parametrize("offset", [-0.01, 0.01])
+def test_a_head_standardised_inside_a_mask_keeps_its_darker_half(heads, small, offset):
+    head = heads.t1().data * ndimage.binary_fill_holes(heads.tissue > 10)
+    inside = head[head > 0]
+    standardised = np.where(head > 0, (head - inside.mean()) / inside.std() + offset, 0).astype(np.float32)
+    expected, outcome = (
+        preprocess_volume(Volume(data, heads.affine), small) for data in (head, standardised)
+    )
+    assert outcome.message == ""
+    assert np.corrcoef(outcome.data.ravel(), expected.data.ravel())[0, 1] > 0.99
 
 
 @pytest.mark.parametrize(("seed", "atrophy"), [(1, 3), (2, 5)])

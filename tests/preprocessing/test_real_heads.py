@@ -68,6 +68,14 @@ def test_every_step_agrees_with_a_run_of_ants(reference_data, tmp_path):
     assert np.corrcoef(ours.load().ravel(), clinicas.load().ravel())[0, 1] > 0.995
 
 
+def test_a_bare_brain_that_is_stored_back_to_front_is_refused(reference_data):
+    brain = read_scan(reference_data / "heads" / STRIPPED)
+    backwards = Volume(brain.data, np.diag([1, -1, 1, 1]) @ brain.affine)
+    outcome = preprocess_volume(backwards, Preprocessing("brain-80"))
+    assert outcome.data is None
+    assert "orientation is wrong" in outcome.message
+
+
 def test_all_48_axis_orders_agree(oldest, small):
     volume, expected = oldest
     for order in itertools.product(itertools.permutations(range(3)), itertools.product([-1, 1], repeat=3)):

@@ -20,7 +20,7 @@ from platformdirs import user_cache_path
 from admri.files import atomic_path, write_text
 from admri.scans import scan_files
 
-ALGORITHM_VERSION = 2
+ALGORITHM_VERSION = 3
 """Part of every key. Raise it with any change that alters a recipe's output or a verdict."""
 
 LEVELS = np.iinfo(np.uint16).max

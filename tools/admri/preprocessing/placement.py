@@ -12,6 +12,8 @@ from admri.preprocessing.scores import brain_coverage, brain_scores, head_scores
 # Bare brains fill 1 to 2 litres and adult heads over 3. Anything that might be either is tried as both.
 _SURELY_A_HEAD_ML = 3000
 _WHOLE_BRAIN = 0.998
+# A bare brain that lies back to front aligns to 0.28 by its outline alone, and to twice that when turned.
+_SURELY_UPRIGHT, _CLEARLY_BETTER = 0.4, 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +40,10 @@ def place(scan: Image, *, known: np.ndarray | None = None) -> Placement:
     coarse = coarse_copy(imaged)
     if known is None:
         fit = _best_fit(coarse, upright=True)
-        if fit.alignment < MIN_ALIGNMENT:  # tell a head with a wrong header from something that is no head
+        if fit.alignment < _SURELY_UPRIGHT:  # a wrong header, a very unusual head, or no head
             turned = _best_fit(coarse, upright=False)
-            fit = turned if turned.alignment >= MIN_ALIGNMENT else fit
+            to_beat = MIN_ALIGNMENT if fit.alignment < MIN_ALIGNMENT else fit.alignment + _CLEARLY_BETTER
+            fit = turned if turned.alignment >= to_beat else fit
     else:
         fit = _Fit.at(coarse, known, brain_only=False)
     scores = head_scores(fit.coarse, fit.transform, brain_only=fit.brain_only)

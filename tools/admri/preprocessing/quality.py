@@ -138,7 +138,7 @@ def _flat_share(scan: Image) -> float:
 
     centre = shifted(np.zeros(3, int))
     # Above the mean, so that neither padding nor a coarsely quantised background counts.
-    flat = foreground = centre > centre.sum() / max(centre.size, 1)
+    flat = foreground = (centre > centre.sum() / max(centre.size, 1)) & (centre != 0)
     for offset in (*np.eye(3, dtype=int), *-np.eye(3, dtype=int)):
         flat = flat & (shifted(offset) == centre)
     return float(flat.sum() / max(foreground.sum(), 1))

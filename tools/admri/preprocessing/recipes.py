@@ -19,6 +19,8 @@ from admri.scans import Volume
 
 _ALREADY_ALIGNED_MM = 3.0
 _BRIGHTEST_SHARE = 0.005
+_LEAST_MASKED_SHARE = 0.05
+_DEEPEST_RIPPLE = 0.1  # of the brightest tissue
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +118,11 @@ def _with_zero_background(scan: Image) -> Image:
     """Undo the offset of a standardised scan, and drop the negative ripples that interpolation leaves."""
     if scan.data.min() >= 0:
         return scan
+    # If it was standardised inside a mask, or padded afterwards, 0 is both mid-tissue and the background.
+    is_imaged = scan.data != 0
+    darkest, low, high = scan.with_data(scan.data[is_imaged]).quantiles(0.001, 0.02, 0.98)
+    if is_imaged.float().mean() < 1 - _LEAST_MASKED_SHARE and low < -_DEEPEST_RIPPLE * high:
+        return scan.with_data(scan.data.sub(darkest).clamp_(min=0).mul_(is_imaged))
     background = min(scan.quantiles(0.2)[0], 0)
     return scan.with_data(scan.data.sub(background).clamp_(min=0))
 
