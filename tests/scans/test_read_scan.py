@@ -232,3 +232,11 @@ read_scan(sys.argv[1])
         [sys.executable, "-c", script, tmp_path / "huge.nii.gz"], capture_output=True, text=True
     )
     assert "claims 641×640×640 voxels, and the limit is 640³" in run.stderr.splitlines()[-1]
+
+
+def test_a_suffix_in_mixed_case_is_not_called_a_missing_file(tmp_path):
+    path = saved(nifti(), tmp_path / "scan.nii").rename(tmp_path / "scan.Nii")
+    if (tmp_path / "scan.nii").exists():
+        pytest.skip("this file system ignores letter case")
+    with pytest.raises(ScanError, match=r"Rename it to end in \.nii"):
+        read_scan(path)

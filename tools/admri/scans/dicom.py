@@ -39,7 +39,10 @@ def converted(source: Path) -> Iterator[Path]:
             )
         if run.returncode or not images:
             cause = next((line.strip() for line in log if "Error" in line), "no image found")
-            raise ScanError(f"dcm2niix could not convert it ({cause}). Give a folder with one whole series.")
+            raise ScanError(
+                f"dcm2niix could not convert it ({cause}). Give a folder with one whole series. "
+                "If it is one, a file may be cut short: copy the series again."
+            )
         if len(images) > 1:
             names = ", ".join(image.stem for image in images[:4])
             raise ScanError(

@@ -67,7 +67,10 @@ def _read_file(path: Path, orientation: str | None) -> Volume:
     files = scan_files(path)
     for file in files:
         _check_file(file, is_partner=file != path)
-    image: Any = nib.load(path)
+    try:
+        image: Any = nib.load(path)
+    except FileNotFoundError:  # The file is there, but nibabel respells a suffix such as .Nii.
+        raise ScanError(f"Its suffix mixes letter cases. Rename it to end in {scan_suffix(path)}.") from None
     if not isinstance(image, nib.AnalyzeImage | nib.MGHImage):
         raise ScanError(f"It is a {type(image).__name__}, not a volume. Give the T1 scan.")
     shape = _checked_shape(image)
