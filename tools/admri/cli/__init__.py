@@ -1,6 +1,7 @@
 """The `admri` command. Its commands import torch only when they run, so that --help is instant."""
 
 import inspect
+import io
 import sys
 from itertools import pairwise
 from pkgutil import resolve_name
@@ -38,6 +39,8 @@ COMMANDS = {
 
 def main() -> None:
     set_up_console()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # an ASCII terminal has no ±
     name, *words = sys.argv[1:] or ["--help"]
     if name in ("--help", "-h"):
         print(_overview())
