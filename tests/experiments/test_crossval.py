@@ -181,4 +181,6 @@ def test_a_parent_that_does_not_fit_or_has_no_record_leaves_the_folder_free(tiny
         cross_validate("convnet3d4_ad", options | {"channels": "4,2,2,2"}, folds=2)
     with pytest.raises(InputError, match="was trained on this cohort"):
         cross_validate("convnet3d4_ad", options, folds=2)
+    with pytest.raises(InputError, match="was trained on this cohort"):
+        cross_validate("convnet3d4_ad", options | {"labels": tmp_path / "parent/splits.csv"}, folds=2)
     assert not tiny["output_dir"].exists()

@@ -82,6 +82,11 @@ def test_the_baseline_learns_the_task_of_the_bundles_config(options):
     assert json.loads((run / "bundle/models/training.json").read_text())["classes"] == ["F", "M"]
     assert "diagnosis" not in pd.read_csv(run / "labels.csv")
 
+    record = run / "bundle/models/training.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"classes": ["CN", "AD"]}))
+    with pytest.raises(InputError, match="baseline-1 has the wrong names for its classes"):
+        scaling("nit_sex", fractions="1", baseline="voxel_linear_ad", layers=1, heads=2, epochs=1, **options)
+
 
 def test_the_plot_takes_names_as_text(tmp_path):
     point = {"role": "model", "bundle": "_$a_$", "fraction": 1, "people": 9, "test_people": 4}

@@ -42,12 +42,14 @@ def cross_validate(
     seed = cohort.seed if fold_seed is None else fold_seed
 
     # Drawn before preprocessing, whose failures differ between recipes, so that every model gets these folds.
-    table = _without_test_rows(cohort.read(min_classes=2))
+    whole = cohort.read(min_classes=2)
+    table = _without_test_rows(whole)
     table = table.assign(fold=assign_folds(table, folds=folds, seed=seed))
     split = partial(_split_around, validation=cohort.validation_size, seed=seed)
     tables = {fold: split(table, fold) for fold in range(1, folds + 1)}
     usable = cohort.usable(cohort.reader.prepare_cohort(table))
-    cohort.refuse_unknown_overlap(usable, remedy="pre-train on other people")
+    if cohort.parent:
+        cohort.refuse_unknown_overlap(cohort.reader.prepare_cohort(whole), remedy="pre-train on other people")
     untestable = _seen_in_pretraining(experiment, usable)
     _check_testable(usable[~usable["person"].isin(untestable)], folds, pretrained=bool(untestable))
     for fold, scans in tables.items():

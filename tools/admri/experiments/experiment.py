@@ -22,7 +22,7 @@ from admri.workflows.launch import open_config, run_config, unwrapped_errors
 from admri.workflows.participants import cohort_digest
 from admri.workflows.ranks import rank_count
 from admri.workflows.run_folder import RunFolder, orientation_setting
-from admri.workflows.trained import read_json
+from admri.workflows.trained import TrainedBundle, read_json
 
 
 class Experiment:
@@ -109,6 +109,11 @@ class Experiment:
 
         Whatever is already there is resumed or kept.
         """
+        # 0.1.0 gave a baseline its own classes, whatever the task.
+        if (run / "bundle").exists() and TrainedBundle(run / "bundle").record.classes != list(
+            self.cohort.classes
+        ):
+            raise InputError(f"{run} has the wrong names for its classes. Delete it, and repeat the command.")
         labels = self.write_labels(run / "labels.csv", scans)
         if not (run / "bundle").exists():
             run_config(self.config_file, self.options | {"labels": labels, "output_dir": run})

@@ -59,7 +59,7 @@ class TrainingCohort(LabelledCohort):
         seen, namesakes = ancestors.seen(usable, self.folder)
         has_splits = usable["split"].notna().any()
         if self.test_size and not has_splits:
-            self.refuse_unknown_overlap(usable, remedy="use the split column of that run's splits.csv")
+            self.refuse_unknown_overlap(self.prepared, remedy="use the split column of that run's splits.csv")
         if not ancestors.complete:
             logger.warning(
                 "The pretrained bundle has no record of its participants beside it, so the test split may "
@@ -67,9 +67,10 @@ class TrainingCohort(LabelledCohort):
             )
         return self._split(usable, seen=seen if has_splits else seen | namesakes)
 
-    def refuse_unknown_overlap(self, usable: pd.DataFrame, *, remedy: str) -> None:
+    def refuse_unknown_overlap(self, prepared: pd.DataFrame, *, remedy: str) -> None:
         """Refuse to draw test people from the parent's own cohort when nothing says whom it has seen."""
-        is_its_cohort = self.parent and self.parent.record.cohort_sha256 == cohort_digest(usable["digest"])
+        digest = cohort_digest(prepared["digest"][prepared["status"] == "ok"])
+        is_its_cohort = self.parent and self.parent.record.cohort_sha256 == digest
         if is_its_cohort and not Participants.of(self.parent).runs:
             raise InputError(
                 f"--pretrained {self.pretrained} was trained on this cohort, and is not in its run's folder, "
