@@ -1,4 +1,4 @@
-"""CVVT's stem with channels last from start to end."""
+"""CVVT's stem with its channels last."""
 
 from typing import Any
 
@@ -13,6 +13,8 @@ def fast_stem(stem: Any, scans: Tensor) -> Tensor:
     """Return what `stem(scans)` returns."""
     maps = scans
     for convolution, norm, activation in stem:
+        if maps.is_cpu and convolution is stem[-1][0]:
+            maps = maps.contiguous()  # Its kernel can be wide, whose gradient is slow with channels last.
         maps = _from_one_channel(convolution, maps) if convolution.in_channels == 1 else convolution(maps)
         scan_maps = [maps] if len(maps) == 1 else maps.split(1)
         normed = [_normed(scan_map, norm) for scan_map in scan_maps]

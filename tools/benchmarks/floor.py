@@ -35,7 +35,8 @@ def product_rate(device: torch.device) -> float:
     size = 8192 if device.type == "cuda" else 2048
     matrix = torch.randn(size, size, device=device, dtype=reduced_dtype(device))
     timer = Timer("matrix @ matrix", globals={"matrix": matrix}, num_threads=torch.get_num_threads())
-    return 2 * size**3 / timer.blocked_autorange(min_run_time=0.5).median
+    # The best time, since a floor that a busy moment has raised is no floor.
+    return 2 * size**3 / min(timer.blocked_autorange(min_run_time=3).times)
 
 
 def _product_operations(total: Any, left: Any, right: Any, *_: Any, **__: Any) -> int:
