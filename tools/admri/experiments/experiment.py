@@ -109,13 +109,12 @@ class Experiment:
 
         Whatever is already there is resumed or kept.
         """
+        bundle = run / "bundle"
         # 0.1.0 gave a baseline its own classes, whatever the task.
-        if (run / "bundle").exists() and TrainedBundle(run / "bundle").record.classes != list(
-            self.cohort.classes
-        ):
+        if bundle.exists() and TrainedBundle(bundle).record.classes != list(self.cohort.classes):
             raise InputError(f"{run} has the wrong names for its classes. Delete it, and repeat the command.")
         labels = self.write_labels(run / "labels.csv", scans)
-        if not (run / "bundle").exists():
+        if not bundle.exists():
             run_config(self.config_file, self.options | {"labels": labels, "output_dir": run})
             gc.collect()  # Engines refer to themselves, and would keep their networks on the GPU.
         # The bundle has the chosen weights; a checkpoint adds the optimiser's state, at four times the size.
