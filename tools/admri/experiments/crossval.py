@@ -14,7 +14,6 @@ from admri.cohorts import assign_splits
 from admri.errors import InputError
 from admri.experiments.experiment import Experiment
 from admri.experiments.pooling import pool_folds
-from admri.workflows.participants import Participants
 
 logger = logging.getLogger(__name__)
 
@@ -48,8 +47,9 @@ def cross_validate(
     split = partial(_split_around, validation=cohort.validation_size, seed=seed)
     tables = {fold: split(table, fold) for fold in range(1, folds + 1)}
     usable = cohort.usable(cohort.reader.prepare_cohort(table))
-    if cohort.parent:
-        cohort.refuse_unknown_overlap(cohort.reader.prepare_cohort(whole), remedy="pre-train on other people")
+    cohort.refuse_unknown_overlap(
+        lambda: cohort.reader.prepare_cohort(whole), remedy="pre-train on other people"
+    )
     untestable = _seen_in_pretraining(experiment, usable)
     _check_testable(usable[~usable["person"].isin(untestable)], folds, pretrained=bool(untestable))
     for fold, scans in tables.items():
@@ -102,7 +102,7 @@ def _without_test_rows(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _seen_in_pretraining(experiment: Experiment, scans: pd.DataFrame) -> set[str]:
-    seen, namesakes = Participants.of(experiment.cohort.parent).seen(scans, experiment.cohort.folder)
+    seen, namesakes = experiment.cohort.ancestors.seen(scans, experiment.cohort.folder)
     if people := seen | namesakes:
         logger.warning(
             "The pretrained model has seen %d of these %d people, so no fold tests on them.",

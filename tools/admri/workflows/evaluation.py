@@ -20,7 +20,7 @@ from admri.workflows.bundle_writer import versions
 from admri.workflows.data import ScanDataset, labelled_scans
 from admri.workflows.labelled import LabelledCohort
 from admri.workflows.memory import reuse_freed_memory
-from admri.workflows.participants import Participants, cohort_digest
+from admri.workflows.participants import Participants, is_cohort_of
 from admri.workflows.precision import AutocastInferer
 from admri.workflows.predictions import COLUMNS, prediction_rows
 from admri.workflows.scoring import probabilities, scorer
@@ -73,9 +73,7 @@ class EvaluationCohort(LabelledCohort):
                 f"these people: {a_few(subjects, most=20)}. Remove them from the test set, or, for the "
                 "training cohort, pass the run's splits.csv as --labels."
             )
-        elif (
-            cohort_digest(scans["digest"][scans["status"] == "ok"]) == self.model.bundle.record.cohort_sha256
-        ):
+        elif is_cohort_of(self.model.bundle, scans):
             raise InputError(
                 "This is the cohort that the model was trained on, but the bundle is not in its run's "
                 "folder, which says who was held out. Pass that run's splits.csv as --labels."

@@ -85,6 +85,11 @@ def cohort_digest(digests: Iterable[str]) -> str:
     return hashlib.sha256(" ".join(sorted(digests)).encode()).hexdigest()
 
 
+def is_cohort_of(bundle: TrainedBundle, prepared: pd.DataFrame) -> bool:
+    """Tell whether the usable scans are those of a bundle's run, which the bundle alone can say."""
+    return cohort_digest(prepared["digest"][prepared["status"] == "ok"]) == bundle.record.cohort_sha256
+
+
 def _match(
     run: _Run, cohort: pd.DataFrame, dataset_dir: Path, *, splits: tuple[str, ...]
 ) -> tuple[set[str], set[str]]:

@@ -1,6 +1,7 @@
 """A labelled folder of scans, checked, preprocessed and split for training."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +16,7 @@ from admri.files import write_csv
 from admri.workflows.data import ScanDataset, labelled_scans
 from admri.workflows.fine_tuning import open_parent
 from admri.workflows.labelled import LabelledCohort
-from admri.workflows.participants import Participants, cohort_digest
+from admri.workflows.participants import Participants, is_cohort_of
 from admri.workflows.trained import TrainedBundle
 
 logger = logging.getLogger(__name__)
@@ -45,6 +46,10 @@ class TrainingCohort(LabelledCohort):
         return open_parent(self.pretrained) if self.pretrained else None
 
     @cached_property
+    def ancestors(self) -> Participants:
+        return Participants.of(self.parent)
+
+    @cached_property
     def prepared(self) -> pd.DataFrame:
         """Every row of the table, with the outcome of preprocessing."""
         table = self.read(min_classes=2)
@@ -55,23 +60,22 @@ class TrainingCohort(LabelledCohort):
     def scans(self) -> pd.DataFrame:
         """The usable scans, with their `split`."""
         usable = self.usable(self.prepared)
-        ancestors = Participants.of(self.parent)
-        seen, namesakes = ancestors.seen(usable, self.folder)
+        seen, namesakes = self.ancestors.seen(usable, self.folder)
         has_splits = usable["split"].notna().any()
         if self.test_size and not has_splits:
-            self.refuse_unknown_overlap(self.prepared, remedy="use the split column of that run's splits.csv")
-        if not ancestors.complete:
+            self.refuse_unknown_overlap(
+                lambda: self.prepared, remedy="use the split column of that run's splits.csv"
+            )
+        if not self.ancestors.complete:
             logger.warning(
                 "The pretrained bundle has no record of its participants beside it, so the test split may "
                 "hold people whom it has seen."
             )
         return self._split(usable, seen=seen if has_splits else seen | namesakes)
 
-    def refuse_unknown_overlap(self, prepared: pd.DataFrame, *, remedy: str) -> None:
+    def refuse_unknown_overlap(self, prepare: Callable[[], pd.DataFrame], *, remedy: str) -> None:
         """Refuse to draw test people from the parent's own cohort when nothing says whom it has seen."""
-        digest = cohort_digest(prepared["digest"][prepared["status"] == "ok"])
-        is_its_cohort = self.parent and self.parent.record.cohort_sha256 == digest
-        if is_its_cohort and not Participants.of(self.parent).runs:
+        if self.parent and not self.ancestors.runs and is_cohort_of(self.parent, prepare()):
             raise InputError(
                 f"--pretrained {self.pretrained} was trained on this cohort, and is not in its run's folder, "
                 "which says whom it has seen. They would be tested on. "

@@ -21,7 +21,7 @@ from admri.options import required
 from admri.workflows.bundle_writer import SourceBundle, versions
 from admri.workflows.fine_tuning import load_parent
 from admri.workflows.migrations import PROCESSES
-from admri.workflows.participants import Participants, cohort_digest
+from admri.workflows.participants import cohort_digest
 from admri.workflows.ranks import (
     copy_from_first_rank,
     gathered,
@@ -132,8 +132,7 @@ class TrainingRun:
             "learning_rate": max(group["lr"] for group in optimizer.param_groups) if optimizer else 0.0,
         }
         self.history.append(row)
-        self._publish_kept()
-        is_best = row is max(self.history, key=self._merit)
+        is_best = row is self._publish_kept()
         if is_best:
             weights = weights_of(self.engine.network, state.device)
             self.best = {"epoch": state.epoch, "metrics": metrics, "weights": weights}
@@ -203,10 +202,11 @@ class TrainingRun:
         # The loss also breaks the ties in AUC that a small validation set is full of.
         return row["validation_auc"] if self.select_by == "auc" else 0.0, -row["validation_loss"]
 
-    def _publish_kept(self) -> None:
-        """Give handlers `state.kept`: for each epoch, the row of the one that was the best by then."""
+    def _publish_kept(self) -> dict[str, Any]:
+        """Give handlers `state.kept`, the row that was the best by each epoch, and return the latest."""
         state: Any = self.engine.state
-        state.kept = list(accumulate(self.history, lambda *rows: max(rows, key=self._merit)))
+        state.kept = kept = list(accumulate(self.history, lambda *rows: max(rows, key=self._merit)))
+        return kept[-1]
 
     def _resume(self, checkpoint: dict[str, Any]) -> None:
         self.engine.network.load_state_dict(checkpoint["network"])
@@ -268,7 +268,7 @@ class TrainingRun:
             history=self.history,
             versions=versions(),
         )
-        participants = Participants.of(parent).extended(cohort.scans, cohort.folder)
+        participants = cohort.ancestors.extended(cohort.scans, cohort.folder)
         participants.save(self.folder.path, weights_sha256=record.weights_sha256)
         self.source.write_trained(
             self.folder.bundle, self.best["weights"], record, cohort.reader.preprocessing.shape
