@@ -69,6 +69,15 @@ def test_a_full_disk_is_named_and_the_checkpoint_stays(study, unbroken, tmp_path
     assert outcome(tmp_path) == unbroken
 
 
+@pytest.fixture
+def interruptible():
+    """A shell starts a background job with Ctrl-C ignored."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize(
     ("action", "kind", "message"),
     [
